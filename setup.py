@@ -31,12 +31,17 @@ def extensions():
     package = Path("corecuda")
     native = set(package.rglob("*.pyx"))
     typed = {
-        path.with_suffix(".py") for path in package.rglob("*.pxd") if path.with_suffix(".pyx") not in native
+        path
+        for path in package.rglob("*.py")
+        if path.with_suffix(".pxd").exists() and path.with_suffix(".pyx") not in native
     }
     sources = sorted(native | typed)
-    flags = ["-O2", "-g0", "-fno-plt", *os.environ.get("CORECUDA_CFLAGS", "").split()]
+    header = str(package / "incref.h")
+    flags = ["-O2", "-g0", "-fno-plt", "-include", header, *os.environ.get("CORECUDA_CFLAGS", "").split()]
     return [
-        Extension(".".join(path.with_suffix("").parts), [str(path)], extra_compile_args=flags)
+        Extension(
+            ".".join(path.with_suffix("").parts), [str(path)], extra_compile_args=flags, depends=[header]
+        )
         for path in sources
     ]
 
