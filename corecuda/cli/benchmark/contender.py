@@ -35,8 +35,9 @@ class Contender:
         #: For some rows, what makes the context manager that the timing runs in.
         self.settings: dict[str, Callable[[], Any]] = {}
         self.version = ""
-        #: The driver's time differs from stream to stream, so each contender goes round several.
-        self.streams: list[Any] = []
+        #: The driver's time differs from stream to stream, so each contender goes round several sets
+        #: of the streams in `scope`.
+        self.streams: list[dict[str, Any]] = []
 
     def has(self, row: str) -> bool:
         return SAME_CALL.get(row, row) in self.statements
@@ -44,7 +45,7 @@ class Contender:
     def next_stream(self) -> None:
         if self.streams:
             self.streams.append(self.streams.pop(0))
-            self.scope["stream"] = self.streams[0]
+            self.scope.update(self.streams[0])
 
     @contextlib.contextmanager
     def turn(self, row: str) -> Iterator[None]:

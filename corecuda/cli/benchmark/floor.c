@@ -1,4 +1,4 @@
-/* The floor of `corecuda bench`: each call made straight to the driver, in a C loop. */
+/* The floor of `corecuda bench`: each call made straight to the driver. */
 #include <dlfcn.h>
 #include <stddef.h>
 #include <string.h>
@@ -15,6 +15,7 @@ typedef void *handle;
     X(cuEventDestroy_v2, (handle))                                                                    \
     X(cuEventRecord, (handle, handle))                                                                \
     X(cuStreamSynchronize, (handle))                                                                  \
+    X(cuStreamWaitEvent, (handle, handle, unsigned))                                                  \
     X(cuMemAllocAsync, (handle *, size_t, handle))                                                    \
     X(cuMemFreeAsync, (handle, handle))                                                               \
     X(cuMemcpyAsync, (handle, handle, size_t, handle))                                                \
@@ -26,15 +27,72 @@ typedef void *handle;
 #define DECLARE(name, parameters) static int(*name) parameters;
 CALLS(DECLARE)
 
-/* The interpreter's own. */
+/* From the interpreter's stable ABI, so that its headers are not needed. */
+struct method {
+    const char *name;
+    void *(*function)(void *, void *);
+    int flags;
+    const char *doc;
+};
+enum { METH_NOARGS = 4 };
+void *PyCFunction_NewEx(struct method *, void *, void *);
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *);
+void Py_IncRef(void *);
+extern char _Py_NoneStruct[];
 
 /* The objects that the calls work on. The caller makes them, in this order. */
-struct fixtures {
+static struct fixtures {
     handle stream, event, empty, saxpy, x, y, graph, pinned, large;
     size_t copy_bytes;
-};
+} f;
+static handle context, made, empty, saxpy;
+static int status, device, major, minor, n;
+static float a = 2;
+static void *arguments[] = {&a, &f.x, &f.y, &n};
+
+#define LEGACY ((handle)1)
+#define LAUNCH cuLaunchKernel(saxpy, 1, 1, 1, 32, 1, 1, 0, f.stream, arguments, NULL)
+#define SYNC cuStreamSynchronize(f.stream)
+#define ROWS(X)                                                                                       \
+    X(device, cuCtxGetDevice(&device))                                                                \
+    X(capability, cuCtxGetDevice(&device) || cuDeviceGetAttribute(&major, 75, device) ||              \
+                      cuDeviceGetAttribute(&minor, 76, device))                                       \
+    X(event, cuEventCreate(&made, 2) || cuEventDestroy_v2(made))                                      \
+    X(record, cuEventRecord(f.event, f.stream))                                                       \
+    X(sync, SYNC)                                                                                     \
+    X(allocate, cuMemAllocAsync(&made, 4096, f.stream) || cuMemFreeAsync(made, f.stream))             \
+    X(empty, cuLaunchKernel(empty, 1, 1, 1, 32, 1, 1, 0, f.stream, NULL, NULL))                       \
+    X(launch, LAUNCH)                                                                                 \
+    X(synced, LAUNCH || SYNC)                                                                         \
+    X(ordered, cuEventRecord(f.event, LEGACY) || cuStreamWaitEvent(f.stream, f.event, 0) || LAUNCH)   \
+    X(fenced, LAUNCH || cuEventRecord(f.event, f.stream))                                             \
+    X(graph, cuGraphLaunch(f.graph, f.stream))                                                        \
+    X(upload, cuMemcpyAsync(f.large, f.pinned, f.copy_bytes, f.stream) || SYNC)                       \
+    X(download, cuMemcpyAsync(f.pinned, f.large, f.copy_bytes, f.stream) || SYNC)
+
+/* A loop, and a Python function that adds the least that the policy asks: a check for a reset, and
+   letting go of the GIL. */
+#define DEFINE(name, body)                                \
+    static void loop_##name(int calls) {                  \
+        while (calls--) status |= (body);                 \
+    }                                                     \
+    static void *guarded_##name(void *self, void *none) { \
+        unsigned long long id;                            \
+        status |= cuCtxGetId(context, &id);               \
+        void *thread = PyEval_SaveThread();               \
+        status |= (body);                                 \
+        PyEval_RestoreThread(thread);                     \
+        Py_IncRef(_Py_NoneStruct);                        \
+        return _Py_NoneStruct;                            \
+    }
+ROWS(DEFINE)
+
+#define LIST(name, body) {loop_##name, {#name, guarded_##name, METH_NOARGS, NULL}},
+static struct row {
+    void (*loop)(int);
+    struct method guarded;
+} rows[] = {ROWS(LIST)}, *chosen;
 
 int load(const char *path) {
     void *driver = dlopen(path, RTLD_NOW);
@@ -43,50 +101,27 @@ int load(const char *path) {
     return 0;
 }
 
+/* `name` is one of ROWS. Returns its guarded function. */
+void *choose(const char *name, struct fixtures *given) {
+    f = *given;
+    status = cuCtxGetCurrent(&context);
+    status |= cuKernelGetFunction(&empty, f.empty) | cuKernelGetFunction(&saxpy, f.saxpy);
+    for (chosen = rows; strcmp(chosen->guarded.name, name);) chosen++;
+    return PyCFunction_NewEx(&chosen->guarded, NULL, NULL);
+}
+
 static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
-/* `guarded` adds what the policy asks of each call: a check for a reset, and letting go of the GIL. */
-#define ROW(name, body)                             \
-    if (!strcmp(row, name)) {                       \
-        double start = now();                       \
-        for (int i = 0; i < calls; i++) {           \
-            if (guarded) {                          \
-                status |= cuCtxGetId(context, &id); \
-                thread = PyEval_SaveThread();       \
-            }                                       \
-            status |= body;                         \
-            if (guarded) PyEval_RestoreThread(thread); \
-        }                                           \
-        return status ? -1 : now() - start;         \
-    }
-
-/* The seconds that `calls` calls took, or -1 if one failed. */
-double run(const char *row, int calls, int guarded, struct fixtures *f) {
-    int device, major, minor, n = 0;
-    float a = 2;
-    void *arguments[] = {&a, &f->x, &f->y, &n};
-    unsigned long long id;
-    void *thread = NULL;
-    handle context, made, empty, saxpy, s = f->stream;
-    int status = cuCtxGetCurrent(&context);
-    status |= cuKernelGetFunction(&empty, f->empty) | cuKernelGetFunction(&saxpy, f->saxpy);
-    ROW("device", cuCtxGetDevice(&device))
-    ROW("capability", (cuCtxGetDevice(&device) || cuDeviceGetAttribute(&major, 75, device) ||
-                       cuDeviceGetAttribute(&minor, 76, device)))
-    ROW("event", (cuEventCreate(&made, 2) || cuEventDestroy_v2(made)))
-    ROW("record", cuEventRecord(f->event, s))
-    ROW("sync", cuStreamSynchronize(s))
-    ROW("allocate", (cuMemAllocAsync(&made, 4096, s) || cuMemFreeAsync(made, s)))
-    ROW("launch-empty", cuLaunchKernel(empty, 1, 1, 1, 32, 1, 1, 0, s, NULL, NULL))
-    ROW("launch", cuLaunchKernel(saxpy, 1, 1, 1, 32, 1, 1, 0, s, arguments, NULL))
-    ROW("borrowed", (cuLaunchKernel(saxpy, 1, 1, 1, 32, 1, 1, 0, s, arguments, NULL) ||
-                     cuEventRecord(f->event, s)))
-    ROW("graph", cuGraphLaunch(f->graph, s))
-    ROW("copy-in", (cuMemcpyAsync(f->large, f->pinned, f->copy_bytes, s) || cuStreamSynchronize(s)))
-    ROW("copy-out", (cuMemcpyAsync(f->pinned, f->large, f->copy_bytes, s) || cuStreamSynchronize(s)))
-    return -1;
+/* The seconds that the chosen row's loop takes. */
+double run(int calls) {
+    double start = now();
+    chosen->loop(calls);
+    return now() - start;
 }
+
+/* Whether any call has failed since `choose`. */
+int has_failed(void) { return status != 0; }

@@ -1,4 +1,4 @@
-"""The C contender. `floor.c` is built on the spot, and works on a corecuda contender's objects."""
+"""The C contenders. `floor.c` is built on the spot, and works on a corecuda contender's objects."""
 
 from __future__ import annotations
 
@@ -7,28 +7,45 @@ import os
 import shlex
 import subprocess
 import tempfile
+import timeit
 from pathlib import Path
 
 from corecuda.backends.libcuda.loader import DRIVER_LIBRARY
-from corecuda.cli.benchmark.contender import SAME_CALL, STREAMS, Contender, warm_up
+from corecuda.cli.benchmark.contender import SAME_CALL, Contender, warm_up
 from corecuda.cli.benchmark.rows import COPY_BYTES
 
-_FIXTURES = ("stream", "event", "empty", "saxpy", "x", "y", "graph", "pinned", "large")
-_OWN_ROWS = "device capability event record sync allocate launch-empty launch borrowed graph copy-in copy-out"
-_C_ROW = {row: row for row in _OWN_ROWS.split()} | {
+_FIXTURES = ("event", "empty", "saxpy", "x", "y", "graph", "pinned", "large")
+# For each row, the C program's name for the driver calls that it needs.
+_GUARDED_ROWS = {
+    "record": "record",
+    "sync": "sync",
+    "sync-shared": "sync",
+    "launch-empty": "empty",
+    "launch": "launch",
     "launch-built": "launch",
     "launch-torch": "launch",
-    "launch-torch-other": "launch",
-    "borrowed-built": "borrowed",
-    "borrowed-torch": "borrowed",
+    "launch-torch-other": "ordered",
+    "launch-cupy": "launch",
+    "borrowed": "fenced",
+    "borrowed-built": "fenced",
+    "borrowed-torch": "fenced",
+    "graph": "graph",
 }
-_GUARDED_ROWS = ("record", "sync", "launch-empty", "launch", "borrowed", "graph")
+_ROWS = _GUARDED_ROWS | {
+    "device": "device",
+    "capability": "capability",
+    "event": "event",
+    "allocate": "allocate",
+    "launch-sync": "synced",
+    "copy-in": "upload",
+    "copy-out": "download",
+}
 
 
 class Floor(Contender):
     def __init__(self, objects: Contender, *, guarded: bool) -> None:
-        rows = {row: same for row, same in _C_ROW.items() if not guarded or same in _GUARDED_ROWS}
-        super().__init__("C, guarded" if guarded else "C", dict(objects.scope), rows, objects.sync)
+        name, rows = ("C, guarded", _GUARDED_ROWS) if guarded else ("C", _ROWS)
+        super().__init__(name, dict(objects.scope), rows, objects.sync)
         self.guarded = guarded
         with tempfile.TemporaryDirectory() as folder:
             built = Path(folder, "floor.so")
@@ -38,21 +55,22 @@ class Floor(Contender):
             self.library = ctypes.PyDLL(str(built))
         if self.library.load(DRIVER_LIBRARY.encode()):
             raise OSError(f"{DRIVER_LIBRARY} lacks a function that the C program calls")
+        self.library.choose.restype = ctypes.py_object
         self.library.run.restype = ctypes.c_double
-        handles = [int(objects.scope[name].handle) for name in _FIXTURES]
-        self.fixtures = (ctypes.c_uint64 * (len(handles) + 1))(*handles, COPY_BYTES)
-        self.streams = [objects.scope["device"].create_stream() for _ in range(STREAMS)]
-        for _ in self.streams:
-            self.seconds("launch-empty", 1)
+        handles = [0, *(int(objects.scope[name].handle) for name in _FIXTURES), COPY_BYTES]
+        self.fixtures = (ctypes.c_uint64 * len(handles))(*handles)
+        self.streams = list(objects.streams)
 
     def seconds(self, row: str, calls: int) -> float:
-        name = self.statements[SAME_CALL.get(row, row)].encode()
         self.next_stream()
-        self.fixtures[0] = self.scope["stream"].handle
-        self.library.run(name, warm_up(calls), self.guarded, self.fixtures)
+        # Reading `handle` would tell the API that the stream is shared, and so change what it does.
+        self.fixtures[0] = self.scope["stream"]._handle
+        call = self.library.choose(self.statements[SAME_CALL.get(row, row)].encode(), self.fixtures)
+        run = timeit.Timer("call()", globals={"call": call}).timeit if self.guarded else self.library.run
+        run(warm_up(calls))
         self.sync()
-        taken: float = self.library.run(name, calls, self.guarded, self.fixtures)
+        taken: float = run(calls)
         self.sync()
-        if taken < 0:
+        if self.library.has_failed():
             raise OSError(f"a driver call of the C program failed in the row {row!r}")
         return taken

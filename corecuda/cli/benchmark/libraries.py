@@ -21,11 +21,13 @@ _COMMON = {
     "event": "device.create_event()",
     "record": "stream.record(event)",
     "sync": "stream.sync()",
+    "sync-shared": "shared.sync()",
     "allocate": "device.allocate(4096, stream=stream)",
     "allocate-cached": "cache.allocate(4096, stream=stream)",
     "launch-empty": "launch(stream, config, empty)",
     "launch": "launch(stream, config, saxpy, a, x, y, n)",
     "launch-built": "launch(stream, LaunchConfig(grid=1, block=32), saxpy, {a}, x, y, {n})",
+    "launch-sync": "launch(stream, config, saxpy, a, x, y, n); stream.sync()",
     "borrowed": "launch(borrowed, config, saxpy, a, x, y, n)",
     "borrowed-built": "launch(borrowed, LaunchConfig(grid=1, block=32), saxpy, {a}, x, y, {n})",
     "copy-in": "large.copy_from(pinned, stream=stream); stream.sync()",
@@ -37,9 +39,17 @@ _WITH_TORCH = {
     "borrowed-torch": "launch(borrowed, config, saxpy, a, {tx}, {ty}, n)",
     "view": "View.from_any_interface(tx, stream_ptr=-1)",
 }
-_OURS = {"a": "2.0", "n": "0", "tx": "tx", "ty": "ty"}
-# Given a plain 2.0 for a float, cuda.core computes a wrong result. It takes no tensor.
-_THEIRS = {"a": "float32(2.0)", "n": "int32(0)", "tx": "tx.data_ptr()", "ty": "ty.data_ptr()"}
+_WITH_CUPY = {"launch-cupy": "launch(shared, config, saxpy, a, {cx}, {cy}, n)"}
+_OURS = {"a": "2.0", "n": "0"} | {name: name for name in ("tx", "ty", "cx", "cy")}
+# Given a plain 2.0 for a float, cuda.core computes a wrong result. It takes no array.
+_THEIRS = {
+    "a": "float32(2.0)",
+    "n": "int32(0)",
+    "tx": "tx.data_ptr()",
+    "ty": "ty.data_ptr()",
+    "cx": "cx.data.ptr",
+    "cy": "cy.data.ptr",
+}
 
 
 @functools.cache
@@ -50,19 +60,24 @@ def _torch() -> Any:
     return None
 
 
-def core_like(name: str, core: Any, *, with_torch: bool) -> Contender:
+@functools.cache
+def _cupy() -> Any:
+    with contextlib.suppress(ImportError):
+        cupy = importlib.import_module("cupy")
+        return cupy if cupy.cuda.is_available() else None
+    return None
+
+
+def core_like(name: str, core: Any, *, with_arrays: bool) -> Contender:
     """A contender for corecuda's current backend, or for cuda.core."""
     is_ours = core is corecuda
     device = core.Device()
     device.set_current()
-    stream, lent, shared = (device.create_stream() for _ in range(3))
+    stream = device.create_stream()
     code = core.Program(SOURCE, "c++", core.ProgramOptions(arch=f"sm_{device.arch}")).compile("cubin")
     scope = {member: getattr(core, member) for member in ("Device", "LaunchConfig", "launch")} | {
         "device": device,
         "stream": stream,
-        "lent": lent,
-        "shared": shared,
-        "borrowed": core.Stream.from_handle(int(lent.handle)),
         "event": device.create_event(),
         "cache": core.CachingMemoryResource(device) if is_ours else device.memory_resource,
         "config": core.LaunchConfig(grid=1, block=32),
@@ -84,23 +99,33 @@ def core_like(name: str, core: Any, *, with_torch: bool) -> Contender:
             core.launch(builder, scope["config"], scope["empty"])
         scope["graph"] = builder.end_building().complete()
         statements["graph"] = "graph.launch(stream)"
-    torch = _torch() if with_torch else None
+    torch = _torch() if with_arrays else None
     if torch:
         scope["tx"], scope["ty"] = (torch.zeros(1024, device="cuda") for _ in range(2))
         scope["View"] = importlib.import_module(f"{core.__name__}.utils").StridedMemoryView
         statements |= _WITH_TORCH
+    cupy = _cupy() if with_arrays else None
+    if cupy:
+        scope["cx"], scope["cy"] = (cupy.zeros(1024, "float32") for _ in range(2))
+        statements |= _WITH_CUPY
     words = _OURS if is_ours else _THEIRS
     contender = Contender(
         name, scope, {row: text.format(**words) for row, text in statements.items()}, device.sync
     )
     contender.version = core.__version__
-    contender.streams = [device.create_stream() for _ in range(STREAMS)]
-    for each in contender.streams:
-        core.launch(each, scope["config"], scope["empty"])
+    own = [device.create_stream() for _ in range(STREAMS)]
+    for each, shared in zip(own, [device.create_stream() for _ in own], strict=True):
+        borrowed = core.Stream.from_handle(int(shared.handle))
+        contender.streams.append({"stream": each, "shared": shared, "borrowed": borrowed})
+        for used in (each, shared):
+            core.launch(used, scope["config"], scope["empty"])
     if torch:
-        for row, current in (("launch-torch", shared), ("borrowed-torch", lent)):
-            external = torch.cuda.ExternalStream(int(current.handle))
-            contender.settings[row] = functools.partial(torch.cuda.stream, external)
+        for row in ("launch-torch", "borrowed-torch"):
+            contender.settings[row] = lambda: torch.cuda.stream(
+                torch.cuda.ExternalStream(int(scope["shared"].handle))
+            )
+    if cupy:
+        contender.settings["launch-cupy"] = lambda: cupy.cuda.Stream.from_external(scope["shared"])
     return contender
 
 
@@ -115,16 +140,16 @@ def as_default(backend: str) -> Iterator[None]:
         corecuda.use_backend(before)
 
 
-def backend_contender(backend: str, *, with_torch: bool) -> Contender:
+def backend_contender(backend: str, *, with_arrays: bool) -> Contender:
     with as_default(backend):
-        contender = core_like(backend, corecuda, with_torch=with_torch)
+        contender = core_like(backend, corecuda, with_arrays=with_arrays)
     for row in ("device", "capability"):
         contender.settings[row] = functools.partial(as_default, backend)
     return contender
 
 
-def cuda_core_contender(*, with_torch: bool) -> Contender:
-    return core_like("cuda.core", importlib.import_module("cuda.core"), with_torch=with_torch)
+def cuda_core_contender(*, with_arrays: bool) -> Contender:
+    return core_like("cuda.core", importlib.import_module("cuda.core"), with_arrays=with_arrays)
 
 
 def cupy_contender() -> Contender:
@@ -136,7 +161,6 @@ def cupy_contender() -> Contender:
         "alloc": cupy.cuda.alloc,
         "pool": cupy.cuda.MemoryAsyncPool(),
         "stream": stream,
-        "borrowed": stream,
         "event": cupy.cuda.Event(disable_timing=True),
         "empty": cupy.RawKernel(SOURCE, "empty"),
         "saxpy": cupy.RawKernel(SOURCE, "saxpy"),
@@ -154,11 +178,14 @@ def cupy_contender() -> Contender:
         "event": "Event(disable_timing=True)",
         "record": "event.record(stream)",
         "sync": "stream.synchronize()",
+        "sync-shared": "stream.synchronize()",
         "allocate": "pool.malloc(4096)",
         "allocate-cached": "alloc(4096)",
         "launch-empty": "empty((1,), (32,), ())",
         "launch": prepared,
         "launch-built": built,
+        "launch-sync": f"{prepared}; stream.synchronize()",
+        "launch-cupy": prepared,
         "borrowed": prepared,
         "borrowed-built": built,
         "graph": "graph.launch(stream)",
@@ -174,9 +201,9 @@ def cupy_contender() -> Contender:
         ("launch-unsynced", "launch-crowded", "allocate-crowded", *statements), lambda: scope["stream"]
     )
     contender.version = cupy.__version__
-    contender.streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(STREAMS)]
+    contender.streams = [{"stream": cupy.cuda.Stream(non_blocking=True)} for _ in range(STREAMS)]
     for each in contender.streams:
-        scope["empty"]((1,), (32,), (), stream=each)
+        scope["empty"]((1,), (32,), (), stream=each["stream"])
     return contender
 
 

@@ -22,7 +22,7 @@ sys.path_hooks.insert(0, hook)
 from corecuda.backends import hot
 from corecuda.cli.benchmark.libraries import backend_contender
 assert not hot.COMPILED
-contender = backend_contender("ctypes", with_torch=False)
+contender = backend_contender("ctypes", with_arrays=False)
 print(*contender.statements, flush=True)
 for line in sys.stdin:
     row, calls = line.split()

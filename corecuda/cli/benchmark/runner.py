@@ -41,15 +41,15 @@ def _gpu_backends() -> list[str]:
     return names
 
 
-def _line_up(backends: Sequence[str], with_torch: bool, absent: dict[str, str]) -> list[Contender]:
+def _line_up(backends: Sequence[str], with_arrays: bool, absent: dict[str, str]) -> list[Contender]:
     ours = []
     for name in backends:
         _progress(f"preparing {name}")
-        ours.append(libraries.backend_contender(name, with_torch=with_torch))
+        ours.append(libraries.backend_contender(name, with_arrays=with_arrays))
     peers: dict[str, Callable[[], Contender]] = {
         "C": partial(Floor, ours[0], guarded=False),
         "C, guarded": partial(Floor, ours[0], guarded=True),
-        "cuda.core": partial(libraries.cuda_core_contender, with_torch=with_torch),
+        "cuda.core": partial(libraries.cuda_core_contender, with_arrays=with_arrays),
         "CuPy": libraries.cupy_contender,
         "numba-cuda": libraries.numba_contender,
     }
@@ -125,7 +125,8 @@ def measure(backends: Sequence[str] | None, keys: Sequence[str] | None, rounds: 
     backends = backends or _gpu_backends()
     default = core.available_backends()[:1]
     absent: dict[str, str] = {}
-    contenders = _line_up(backends, any("torch" in key or key == "view" for key in wanted), absent)
+    with_arrays = any(word in key for key in wanted for word in ("torch", "cupy", "view"))
+    contenders = _line_up(backends, with_arrays, absent)
     first = next(contender for contender in contenders if contender.name == backends[0])
     rows: dict[str, Any] = {}
     crowd: list[object] = []
