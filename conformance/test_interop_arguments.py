@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from corecuda.conformance.harness import in_thread, needs, rule, swept
+from corecuda.conformance.harness import Rig, in_thread, needs, rule, swept
 from corecuda.conformance.producers import Capsules, Interfaced, Tabled
 
 import corecuda as core
@@ -275,6 +275,37 @@ def test_launch_with_an_array(rig):
     stream, kernel = rig.device.create_stream(), rig.kernel("store")
     array = Interfaced(idle_buffer(rig), rig.foreign_stream().handle)
     return lambda: core.launch(stream, ONE_WARP, kernel, array, 1)
+
+
+@pytest.mark.parametrize("borrowed", [False, True], ids=["ours", "borrowed"])
+@pytest.mark.parametrize("theirs", ["legacy", "foreign"])
+@swept(keeps_context=True, lazy=("event",))
+def test_later_launch_with_an_array(rig, borrowed, theirs):
+    stream = rig.device.create_stream(rig.foreign_stream() if borrowed else None)
+    kernel = learned(rig, Tabled, stream)
+    array = Tabled(idle_buffer(rig), 1 if theirs == "legacy" else rig.foreign_stream().handle)
+    return lambda: core.launch(stream, ONE_WARP, kernel, array, array)
+
+
+@rule("behaviour")
+@pytest.mark.parametrize("borrowed", [False, True], ids=["ours", "borrowed"])
+@pytest.mark.parametrize("theirs", ["legacy", "foreign"])
+def test_an_unwatched_launch_waits_for_its_array_and_keeps_it(borrowed, theirs):
+    """A compiled backend then orders, launches and fences in one go."""
+    with Rig(watched=False) as rig:
+        stream = rig.device.create_stream(rig.foreign_stream() if borrowed else None)
+        producer = core.LEGACY_DEFAULT_STREAM if theirs == "legacy" else rig.foreign_stream()
+        kernel, array = learned(rig, Tabled, stream), Tabled(idle_buffer(rig), producer.handle)
+        alive = weakref.ref(array)
+        with rig.shut(producer):
+            core.launch(stream, ONE_WARP, kernel, array, array)
+            del array
+            time.sleep(0.02)
+            rig.settle()
+            assert not rig.raw.stream_query(stream.handle)
+            assert alive() is not None
+        stream.sync()
+        assert alive() is None
 
 
 class Malformed:

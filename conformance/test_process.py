@@ -16,10 +16,12 @@ def test_a_kernel_fault_is_sticky_and_its_cleanup_warns_once(rig):
     rig.may_leak = True
     stream, kernel = rig.device.create_stream(), rig.kernel()
     owners = [make(rig) for make in OWNERS.values() for _ in range(3)]
+    empty = rig.device.create_stream()
+    empty.sync()
     core.launch(stream, ONE_WARP, kernel, 0x10, 1)
     if rig.subject.standin:
         rig.witness.call("standin_poison", 0, ILLEGAL_ADDRESS)
-    for wait in (stream.sync, rig.device.sync, lambda: rig.device.allocate(SIZE, stream=stream)):
+    for wait in (stream.sync, empty.sync, rig.device.sync, lambda: rig.device.allocate(SIZE, stream=stream)):
         with pytest.raises(core.CUDAError) as caught:
             wait()
         error = caught.value
@@ -51,6 +53,7 @@ def test_after_a_reset_old_objects_say_so_and_release_nothing(rig):
     core.launch(stream, ONE_WARP, kernel, buffer, 1)
     buffer.fill(0, stream=core.PER_THREAD_DEFAULT_STREAM)
     stream.record(), device.create_event()  # Dropped, and so kept for reuse.
+    stream.sync()
     rig.sync()
     rig.reset_device()
 

@@ -218,7 +218,7 @@ def test_what_finished_work_held_is_let_go(rig, stream, when):
     if when == "sync":
         stream.sync()
     elif when == "many calls":
-        for _ in range(200):
+        for _ in range(400):
             buffer.fill(0, stream=stream)
     else:
         with rig.fail("memory_allocate", 2):

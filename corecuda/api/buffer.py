@@ -111,7 +111,7 @@ class Buffer(Closable):
                 self._handed_back = False
             mode = self._runtime.relax()
             try:
-                self._free_in_order()
+                self._free_in_order(stayed_home)
             except BaseException as error:
                 self._runtime.unrelax(mode, error)
                 raise
@@ -137,11 +137,12 @@ class Buffer(Closable):
         if self._resource is not None:
             self._resource._free_after_lane(self._handle, self._size, None)  # type: ignore[arg-type]
 
-    def _free_in_order(self) -> None:
+    def _free_in_order(self, stayed_home: bool) -> None:
         resource, home = self._resource, self._home
         assert resource is not None and home is not None
         direct = resource._frees_on_any_lane()
-        lane = self._exit_lane(home, direct)
+        is_plain = stayed_home and home._context is self._context and not home.may_capture
+        lane = home if is_plain and home._pin() else self._exit_lane(home, direct)
         while lane is None:
             # A stream that is being captured or closed cannot take a fence now.
             self._remember(home)

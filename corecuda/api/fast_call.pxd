@@ -1,7 +1,5 @@
 from cpython.object cimport PyObject
 
-from corecuda.api.resource cimport Resource
-
 cdef extern from "Python.h":
     """
     static inline void set_vectorcall(PyObject *kind, void *call) {
@@ -18,18 +16,6 @@ cdef extern from "Python.h":
         const char* ml_doc
     int METH_FASTCALL, METH_KEYWORDS, METH_NOARGS
 
-cdef enum:
-    # The bits of a count, as in resource.py.
-    OPEN = 1
-    HOLD = 2
-
 
 cdef object call_slowly(object function, tuple first, PyObject** given, Py_ssize_t count, PyObject* keywords)
-
-
-cdef inline int unhold(Resource resource) except -1:
-    if resource._count > HOLD:
-        resource._count -= HOLD
-    else:
-        resource._unhold()
-    return 0
+cdef replace_method(type kind, str name, PyMethodDef* definition, void* function, int flags)

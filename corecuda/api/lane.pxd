@@ -3,16 +3,17 @@ cimport cython
 from corecuda.api.fence cimport Fence
 from corecuda.api.resource cimport Resource
 from corecuda.api.runtime cimport ContextState, Runtime
-from corecuda.backends.hot cimport handle_t
+from corecuda.backends.hot cimport HotCalls, handle_t
 
-cdef long _FULL
+cdef long _FULL, _HELD, _OPEN_AND_HELD, _NON_BLOCKING
 
 
 cdef class Lane(Resource):
-    cdef public bint is_ours, destroys, may_capture, is_lost, is_watched
+    cdef public bint is_ours, destroys, is_shared, may_capture, is_lost, is_watched
     cdef public Fence fence
     cdef public object held, sealed
-    cdef public long long load
+    cdef public list recent
+    cdef public long long load, uses, drained_at
     cdef public int failures, flags
 
     @staticmethod
@@ -21,6 +22,10 @@ cdef class Lane(Resource):
     @staticmethod
     @cython.locals(lane=Lane, identity=handle_t)
     cdef Lane of_borrowed(Runtime runtime, handle_t handle)
+    cpdef bint _pin(self) except -1
+    cpdef share(self)
+    @cython.locals(hot=HotCalls, uses=cython.longlong, is_alone=bint)
+    cpdef sync(self, Resource stream)
     cpdef bint is_capturing(self) except -1
     cpdef bint is_capturing_here(self) except -1
     cpdef Fence ready_fence(self)

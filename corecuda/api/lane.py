@@ -21,6 +21,9 @@ _NON_BLOCKING = 1
 _BORROWED_LANES = 64
 # A lane fences what it holds once that weighs this much: 1 for each object, and 1 for each MiB.
 _FULL = 64
+# Counts with one hold: see resource.py.
+_HELD = 2
+_OPEN_AND_HELD = 3
 
 
 class _Batch(list[Any]):
@@ -55,28 +58,39 @@ class Lane(Resource):
 
     __slots__ = (
         "destroys",
+        "drained_at",
         "failures",
         "fence",
         "flags",
         "held",
         "is_lost",
         "is_ours",
+        "is_shared",
         "is_watched",
         "load",
         "may_capture",
+        "recent",
         "sealed",
+        "uses",
     )
 
     def __init__(self, context: ContextState, handle: int, is_ours: bool) -> None:
         self.is_ours = is_ours
         self.destroys = is_ours and handle != LEGACY
-        # No other library can capture a stream of ours until it has seen the handle.
-        self.may_capture = not self.destroys or "shared_streams" in context.runtime.driver.capabilities
+        # No other library can capture a stream of ours, or queue work on it, until it has seen the handle.
+        self.is_shared = not self.destroys or "shared_streams" in context.runtime.driver.capabilities
+        self.may_capture = self.is_shared
+        # Whoever may queue work adds to `uses` first, and holds this lane or one of its Streams throughout.
+        self.uses = 0
+        # What `uses` was when a sync last emptied the stream.
+        self.drained_at = -1
         self.flags = -1
         self.fence: Fence | None = None
         # Work was queued that no fence covers, and that could not be waited for.
         self.is_lost = False
         self.held: deque[Any] = deque()
+        #: A few of the arrays in `held`, which a launch need not add again.
+        self.recent: list[object] = []
         self.sealed: deque[tuple[Fence, list[Any]]] = deque()
         self.load = self.failures = 0
         self.is_watched = False
@@ -88,9 +102,11 @@ class Lane(Resource):
     @staticmethod
     def create(context: ContextState, flags: int, priority: int) -> Lane:
         driver = context.runtime.driver
-        return Lane(
+        lane = Lane(
             context, context.create(driver.stream_create, (flags, priority), driver.stream_destroy), True
         )
+        lane.flags = flags
+        return lane
 
     @staticmethod
     def private(context: ContextState, purpose: str) -> Lane:
@@ -130,7 +146,30 @@ class Lane(Resource):
                 runtime.borrowed_lanes[identity] = lane
         return lane
 
+    def _pin(self) -> bool:
+        if not Resource._pin(self):
+            return False
+        self.uses += 1
+        return True
+
     # During a call that was given the stream
+
+    def share(self) -> None:
+        """Notes that the handle is about to be seen outside the API."""
+        self.is_shared = self.may_capture = True
+
+    def sync(self, stream: Resource) -> None:
+        """Waits for the stream's work. The caller holds `stream`, which is on this lane."""
+        hot, uses = self._runtime.hot, self.uses
+        # Asking about capture costs far less than a sync, and reports a ruined context as well.
+        if uses == self.drained_at and not self.is_shared and not hot.stream_is_capturing(self._handle):
+            return
+        # Another call in progress may have been counted and not yet have queued its work.
+        is_alone = stream._count == _OPEN_AND_HELD and self._count == _HELD
+        hot.stream_sync(self._handle)
+        # A blocking stream waits for the legacy one, which is everyone's.
+        if is_alone and self.flags == _NON_BLOCKING:
+            self.drained_at = uses
 
     def is_capturing(self) -> bool:
         return self.may_capture and self._runtime.hot.stream_is_capturing(self._handle)
@@ -217,6 +256,7 @@ class Lane(Resource):
                 batch.extend(item)
             else:
                 batch = item
+        self.recent.clear()
         return batch
 
     def _put_back(self, batch: list[Any]) -> None:

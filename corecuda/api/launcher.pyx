@@ -1,27 +1,30 @@
+# cython: nonecheck=False
 """Launching a kernel: the compiled form of `launcher.py`, which packs arguments on the C stack."""
 
+from cpython.list cimport PyList_GET_ITEM
 from cpython.object cimport Py_TYPE, PyObject
-from cpython.sequence cimport PySequence_ITEM
 from libc.string cimport memset
 
 from corecuda.api.buffer cimport Buffer
 from corecuda.api.fast_call cimport (
-    HOLD, METH_FASTCALL, METH_KEYWORDS, OPEN, PyCFunction, PyMethodDef, PyVectorcall_NARGS, call_slowly,
-    set_vectorcall, unhold,
+    METH_FASTCALL, METH_KEYWORDS, PyCFunction, PyMethodDef, PyVectorcall_NARGS, call_slowly, set_vectorcall,
 )
 from corecuda.api.fence cimport Fence
-from corecuda.api.interop.tensors cimport Table
+from corecuda.api.inline_calls cimport HOLD, OPEN, starts_work, tick, unhold
+from corecuda.api.interop.ordering cimport order_streams, ordering_fence
+from corecuda.api.interop.tensors cimport Pointers
 from corecuda.api.kernel cimport Kernel
 from corecuda.api.lane cimport Lane
 from corecuda.api.launch_config cimport LaunchConfig
 from corecuda.api.launch_limits cimport LoadedKernel
-from corecuda.api.packer cimport Packer, Slot, follow_library, pack_number, store
+from corecuda.api.packer cimport Packer, Slot, pack_number, store
 from corecuda.api.resource cimport Resource
 from corecuda.api.runtime cimport ContextState
 from corecuda.api.stream cimport Stream
 from corecuda.api.work cimport Work
-from corecuda.backends.hot cimport Launch, handle_t
+from corecuda.backends.hot cimport Entries, Launch, handle_t
 
+from corecuda.api.runtime import DEFERRED
 from corecuda.api.validation import wrong_type
 
 cdef extern from "Python.h":
@@ -32,8 +35,20 @@ cdef enum:
     STACK_POINTERS = 64
     LEGACY = 1
     PER_THREAD = 2
-    # How many of a lane's latest items are searched for an array.
+    # The most arrays in a lane's `recent`.
     RECENT = 8
+    # As in lane.py.
+    FULL = 64
+
+cdef list deferred = DEFERRED
+
+
+cdef struct Held:
+    # The places of the arguments that are Buffers, and of those that are arrays, with each array's bytes.
+    int buffer_count, array_count
+    unsigned char buffers[STACK_POINTERS]
+    unsigned char arrays[STACK_POINTERS]
+    long long sizes[STACK_POINTERS]
 
 
 cdef inline object describe(Launch* call, LaunchConfig config, LoadedKernel loaded, handle_t stream):
@@ -45,25 +60,49 @@ cdef inline object describe(Launch* call, LaunchConfig config, LoadedKernel load
     call.shared_bytes = config._shared
     call.function = loaded.function
     call.stream = stream
-    if config._is_plain():
-        return None
+    # `LaunchConfig._is_plain`.
+    if config._cluster is None and config._policy is None:
+        if not (config._cooperative or config._programmatic or config._priority):
+            return None
     shape = config._launch_shape()
     call.grid = shape.grid
     return shape
 
 
-cdef bint launch_quickly(
+cdef inline bint pack_plainly(Packer packer, Lane lane, PyObject** arguments, Launch* call, Held* held) except -1:
+    """Packs Buffers and plain numbers, and notes arrays of a learned type. No Python code runs."""
+    cdef Py_ssize_t index
+    cdef Slot* slot
+    cdef char* target
+    held.buffer_count = held.array_count = 0
+    for index in range(packer.count):
+        slot = &packer.slots[index]
+        target = call.arguments + slot.offset
+        call.pointers[index] = target
+        if type(<object>arguments[index]) is Buffer:
+            if not (slot.takes_pointer and is_plain(<Buffer>arguments[index], lane)):
+                return False
+            store(target, &(<Buffer>arguments[index])._handle, 8)
+            held.buffers[held.buffer_count] = index
+            held.buffer_count += 1
+        elif <void*>Py_TYPE(<object>arguments[index]) == slot.array_type:
+            held.arrays[held.array_count] = index
+            held.array_count += 1
+        elif not pack_number(slot, <object>arguments[index], target):
+            return False
+    return True
+
+
+cdef inline bint launch_quickly(
     Stream stream, LaunchConfig config, Kernel kernel, PyObject** arguments, Py_ssize_t count
 ) except -1:
-    """What `Work` does for Buffers, plain numbers and arrays with a C table. False if nothing was done."""
+    """What `Work` does for Buffers, plain numbers and arrays with `Pointers`. False if nothing was done."""
     cdef handle_t words[STACK_WORDS]
     cdef void* pointers[STACK_POINTERS]
-    cdef PyObject* buffers[STACK_POINTERS]
-    cdef Py_ssize_t arrays[STACK_POINTERS]
-    cdef long long sizes[STACK_POINTERS]
-    cdef Py_ssize_t index, used = 0, foreign = 0
+    cdef Held held
     cdef Launch call
-    cdef Slot* slot
+    cdef Py_ssize_t index
+    cdef handle_t producer = 0
     cdef Lane lane = stream._bound
     cdef LoadedKernel loaded = kernel._last
     if lane is None and loaded is not None and foresees(kernel, arguments, count):
@@ -78,58 +117,121 @@ cdef bint launch_quickly(
     cdef Fence fence = None if lane.is_ours else lane.fence
     if not lane.is_ours and (fence is None or not fence._count & OPEN):
         return False
-    memset(words, 0, packer.size)
-    for index in range(count):
-        slot = &packer.slots[index]
-        pointers[index] = <char*>words + slot.offset
-        if type(<object>arguments[index]) is Buffer:
-            if not (slot.takes_pointer and is_plain(<Buffer>arguments[index], lane)):
-                return False
-            store(<char*>pointers[index], &(<Buffer>arguments[index])._handle, 8)
-            buffers[used] = arguments[index]
-            used += 1
-        elif <void*>Py_TYPE(<object>arguments[index]) == slot.array_type:
-            arrays[foreign] = index
-            foreign += 1
-        elif not pack_number(slot, <object>arguments[index], <char*>pointers[index]):
-            return False
+    call.arguments, call.size, call.pointers = <char*>words, packer.size, pointers
+    # The driver reads through the pointers. Any other backend is given the padding too.
+    if not loaded.context.hot.entries.launch:
+        memset(words, 0, packer.size)
+    if not pack_plainly(packer, lane, arguments, &call, &held):
+        return False
     # No Python code has run since the checks, so all of these are still open.
     stream._count += HOLD
     if fence is not None:
         fence._count += HOLD
-    for index in range(used):
-        (<Resource>buffers[index])._count += HOLD
+    for index in range(held.buffer_count):
+        (<Resource>arguments[held.buffers[index]])._count += HOLD
     try:
-        call.arguments, call.size, call.pointers = <char*>words, packer.size, pointers
         shape = describe(&call, config, loaded, lane._handle)
-        lane._context.check()
-        if lane.may_capture and lane._context.hot.stream_is_capturing(lane._handle):
+        if not starts_work(lane, deferred):
             return False
-        if foreign and not pack_arrays(packer, lane, arguments, pointers, arrays, sizes, foreign):
+        if held.array_count and not pack_arrays(packer, lane, arguments, pointers, &held, &producer):
             return False
         try:
-            lane._context.hot.launch_packed(&call, shape, packer.offsets)
-            if fence is not None:
-                lane.record(fence)
+            if producer:
+                queue_after(producer, lane, &call, shape, packer, fence)
+            else:
+                queue(lane, &call, shape, packer, fence, 0, 0)
         finally:
-            for index in range(foreign):
-                keep_once(lane, <object>arguments[arrays[index]], sizes[index])
-            if kernel._lane is not lane:
-                kernel._used_on(lane)
-            for index in range(used):
-                if (<Resource>buffers[index])._lane is not lane or (<Resource>buffers[index])._parent is not None:
-                    (<Resource>buffers[index])._used_on(lane)
-        if lane._runtime.backlog:
+            note_uses(lane, kernel, arguments, &held)
+        if lane.load >= FULL:
             lane.lighten()
     finally:
-        for index in range(used):
-            unhold(<Resource>buffers[index])
+        for index in range(held.buffer_count):
+            unhold(<Resource>arguments[held.buffers[index]])
         if fence is not None:
             unhold(fence)
         unhold(stream)
-    if lane._runtime.backlog:
-        lane._runtime.tick()
+    tick(lane._runtime)
     return True
+
+
+cdef inline int queue(
+    Lane lane, Launch* call, shape, Packer packer, Fence fence, handle_t producer, handle_t event
+) except -1:
+    """Waits through `event` for any `producer`, launches, and records any `fence`. The GIL is let go once."""
+    cdef Entries* entries = &lane._context.hot.entries
+    cdef handle_t after = 0 if fence is None else fence._handle
+    cdef const char* failed = "cuLaunchKernel"
+    cdef int status = 0, fenced = 0
+    if shape is not None or not entries.launch:
+        return queue_in_steps(lane, call, shape, packer, fence, producer, event)
+    with nogil:
+        if producer:
+            status = entries.event_record(event, producer)
+            if status:
+                failed = "cuEventRecord"
+            else:
+                status = entries.stream_wait(call.stream, event, 0)
+                if status:
+                    failed = "cuStreamWaitEvent"
+        if not status:
+            status = entries.launch(
+                call.function, call.grid[0], call.grid[1], call.grid[2], call.block[0], call.block[1],
+                call.block[2], call.shared_bytes, call.stream, call.pointers, NULL
+            )
+        if after and not status:
+            fenced = entries.event_record(after, call.stream)
+    if status:
+        lane._context.hot.fail(status, failed)
+    if fenced:
+        go_without_fence(lane, fenced)
+    if after:
+        lane.is_lost = False
+    return 0
+
+
+cdef int queue_in_steps(
+    Lane lane, Launch* call, shape, Packer packer, Fence fence, handle_t producer, handle_t event
+) except -1:
+    if producer:
+        lane._context.hot.event_record(event, producer)
+        lane._context.hot.stream_wait(call.stream, event)
+    lane._context.hot.launch_packed(call, shape, packer.offsets)
+    if fence is not None:
+        lane.record(fence)
+    return 0
+
+
+cdef int go_without_fence(Lane lane, int status) except -1:
+    try:
+        lane._context.hot.fail(status, "cuEventRecord")
+    except BaseException as error:
+        lane._wait_instead(error)
+        raise
+
+
+cdef int queue_after(handle_t producer, Lane lane, Launch* call, shape, Packer packer, Fence fence) except -1:
+    cdef Fence ordering = ordering_fence(lane._context, producer)
+    if ordering is None:
+        order_streams(lane._context, producer, call.stream)
+        return queue(lane, call, shape, packer, fence, 0, 0)
+    try:
+        return queue(lane, call, shape, packer, fence, producer, ordering._handle)
+    finally:
+        unhold(ordering)
+
+
+cdef inline int note_uses(Lane lane, Kernel kernel, PyObject** arguments, Held* held) except -1:
+    cdef Py_ssize_t index
+    cdef PyObject* buffer
+    for index in range(held.array_count):
+        keep_once(lane, arguments[held.arrays[index]], held.sizes[index])
+    if kernel._lane is not lane:
+        kernel._used_on(lane)
+    for index in range(held.buffer_count):
+        buffer = arguments[held.buffers[index]]
+        if (<Resource>buffer)._lane is not lane or (<Resource>buffer)._parent is not None:
+            (<Resource>buffer)._used_on(lane)
+    return 0
 
 
 cdef bint foresees(Kernel kernel, PyObject** arguments, Py_ssize_t count) except -1:
@@ -167,32 +269,45 @@ cdef Lane find_lane(Stream stream, ContextState context):
 
 
 cdef bint pack_arrays(
-    Packer packer, Lane lane, PyObject** arguments, void** targets, Py_ssize_t* places, long long* sizes, Py_ssize_t count
+    Packer packer, Lane lane, PyObject** arguments, void** targets, Held* held, handle_t* producer
 ) except -1:
-    """Packs the arrays at `places`, and waits for their libraries. False if one is out of the ordinary."""
-    cdef Table table, followed = None
-    cdef handle_t address, ordered = 0
-    cdef Py_ssize_t index
-    for index in range(count):
-        value = <object>arguments[places[index]]
-        table = packer.table_for(places[index], value)
-        address = 0 if table is None else table.plain_address(value, lane._context.device, &sizes[index])
+    """Packs the arrays. False if one is out of the ordinary.
+
+    The caller is left to wait for the first library's stream, as `producer`. Any other is waited for here.
+    """
+    cdef Pointers pointers, followed = None
+    cdef handle_t address, stream
+    cdef Py_ssize_t index, place
+    for index in range(held.array_count):
+        place = held.arrays[index]
+        pointers = packer.pointers_for(place, <object>arguments[place])
+        if pointers is None:
+            return False
+        address = pointers.plain_address(<object>arguments[place], lane._context.device, &held.sizes[index])
         if not address:
             return False
-        store(<char*>targets[places[index]], &address, 8)
-        if table is not followed:
-            follow_library(table, lane._context, lane._handle, &ordered)
-            followed = table
+        store(<char*>targets[place], &address, 8)
+        if pointers is not followed:
+            followed = pointers
+            stream = pointers.stream(lane._context.device)
+            if stream != lane._handle and stream != producer[0]:
+                if producer[0]:
+                    order_streams(lane._context, stream, lane._handle)
+                else:
+                    producer[0] = stream
     return True
 
 
-cdef int keep_once(Lane lane, object array, long long size) except -1:
+cdef inline int keep_once(Lane lane, PyObject* array, long long size) except -1:
     """What a lane holds and has not yet fenced is kept for the work just queued too."""
-    cdef Py_ssize_t index, count = len(lane.held)
-    for index in range(count - 1, max(count - RECENT, 0) - 1, -1):
-        if PySequence_ITEM(lane.held, index) is array:
+    cdef Py_ssize_t index, count = len(lane.recent)
+    for index in range(count):
+        if PyList_GET_ITEM(lane.recent, index) == array:
             return 0
-    lane.keep(array, size)
+    if count >= RECENT:
+        del lane.recent[0]
+    lane.recent.append(<object>array)
+    lane.keep(<object>array, size)
     return 0
 
 

@@ -5,8 +5,7 @@ from cpython.object cimport Py_TYPE, PyObject
 from libc.float cimport FLT_MAX
 from libc.string cimport memcpy
 
-from corecuda.api.interop.tensors cimport Table
-from corecuda.api.runtime cimport ContextState
+from corecuda.api.interop.tensors cimport Pointers
 from corecuda.api.work cimport Work
 from corecuda.backends.hot cimport handle_t
 
@@ -21,7 +20,7 @@ cdef struct Slot:
     long long most
     # A NumPy scalar type whose bytes pass as they are. These types are static, so it needs no reference.
     void* verbatim
-    # The type of the last array. `Packer.arrays` has the reference, its C table if any, and its reader.
+    # The type of the last array. `Packer.arrays` has the reference, its `Pointers` if any, and its reader.
     void* array_type
 
 
@@ -36,11 +35,8 @@ cdef class Packer:
     cdef int pack(self, Py_ssize_t index, object value, Work work, char* target, handle_t* ordered) except -1
     cdef int pack_slowly(self, Py_ssize_t index, object value, Work work, char* target) except -1
     cdef learn_array(self, Py_ssize_t index, object value, Work work)
-    cdef Table table_for(self, Py_ssize_t index, object value)
+    cdef Pointers pointers_for(self, Py_ssize_t index, object value)
     cdef handle_t array_address(self, Py_ssize_t index, object value, Work work, handle_t* ordered) except? 0
-
-
-cdef int follow_library(Table table, ContextState context, handle_t stream, handle_t* ordered) except -1
 
 
 cdef inline void store(char* target, void* source, Py_ssize_t size) noexcept:

@@ -6,6 +6,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from corecuda.api.buffer cimport Buffer
 from corecuda.api.interop.ordering cimport order_streams
 from corecuda.api.interop.producer cimport Producer, is_emulated, producer_of
+from corecuda.api.runtime cimport ContextState
 
 from corecuda.api.interop.producer import speaks_any_protocol
 
@@ -60,40 +61,43 @@ cdef class Packer:
     cdef learn_array(self, Py_ssize_t index, object value, Work work):
         cdef Producer producer = producer_of(value)
         # An emulated device has to be asked about each address.
-        table = None if is_emulated(work.runtime) else producer.table
+        pointers = None if is_emulated(work.runtime) else quickest_reader(producer, type(value))
         # NumPy's type is left out, since one of its arrays may stand for a struct.
-        if producer.library != "numpy" and (table is not None or producer.library) and speaks_any_protocol(value):
+        if producer.library != "numpy" and (pointers is not None or producer.library) and speaks_any_protocol(value):
             from corecuda.api.interop.arguments import array_address
 
-            forgotten, self.arrays[index] = self.arrays[index], (type(value), table, array_address)
+            forgotten, self.arrays[index] = self.arrays[index], (type(value), pointers, array_address)
             self.slots[index].array_type = <void*>Py_TYPE(value)
 
-    cdef Table table_for(self, Py_ssize_t index, object value):
-        """The C table that was learned for this parameter, if the value is of its type."""
+    cdef Pointers pointers_for(self, Py_ssize_t index, object value):
+        """The reader that was learned for this parameter, if the value is of its type."""
         if <void*>Py_TYPE(value) != self.slots[index].array_type:
             return None
-        return <Table>(<tuple>self.arrays[index])[1]
+        return <Pointers>(<tuple>self.arrays[index])[1]
 
     cdef handle_t array_address(self, Py_ssize_t index, object value, Work work, handle_t* ordered) except? 0:
         """For a value of the learned type. `ordered` is the stream that this work last waited for."""
-        cdef Table table = self.table_for(index, value)
+        cdef Pointers pointers = self.pointers_for(index, value)
         cdef ContextState context
         cdef long long size = 0
         cdef handle_t address = 0
         general = (<tuple>self.arrays[index])[2]
-        if table is not None:
+        if pointers is not None:
             context = work.start()
-            address = table.plain_address(value, context.device, &size)
+            address = pointers.plain_address(value, context.device, &size)
         if not address:
             return general(work, value, self.labels[index])
-        follow_library(table, context, work.handle, ordered)
+        cdef handle_t producer = pointers.stream(context.device)
+        if producer != work.handle and producer != ordered[0]:
+            order_streams(context, producer, work.handle)
+            ordered[0] = producer
         work.keep(value, size)
         return address
 
 
-cdef int follow_library(Table table, ContextState context, handle_t stream, handle_t* ordered) except -1:
-    cdef handle_t producer = table.stream(context.device)
-    if producer != stream and producer != ordered[0]:
-        order_streams(context, producer, stream)
-        ordered[0] = producer
-    return 0
+cdef Pointers quickest_reader(Producer producer, kind):
+    if producer.table is None and producer.library == "cupy":
+        from corecuda.api.interop.cupy_arrays import pointers_for
+
+        return pointers_for(kind)
+    return producer.table

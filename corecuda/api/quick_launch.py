@@ -56,6 +56,7 @@ buffer:    $._count += 2
             context.check()
         if lane.may_capture and lane.is_capturing():
             return False
+        lane.uses += 1
         shape = config._shape or config._launch_shape()
         try:
             hot.launch(loaded.function, lane._handle, shape, arguments, offsets)

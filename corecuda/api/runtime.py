@@ -42,7 +42,7 @@ _deferred = DEFERRED
 _runtimes: WeakSet[Runtime] = WeakSet()
 # Runtimes with a backlog: the collector must not take what their queued work still uses.
 _busy: set[Runtime] = set()
-_REAP_INTERVAL = 64
+_REAP_INTERVAL = 256
 _RELAXED = 2
 _NO_SWITCH = 1  # Never the handle of a context.
 

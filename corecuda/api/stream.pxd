@@ -2,15 +2,13 @@ cimport cython
 
 from corecuda.api.event cimport Event
 from corecuda.api.lane cimport Lane
-from corecuda.api.resource cimport Closable, Resource
+from corecuda.api.resource cimport Closable
 from corecuda.api.runtime cimport ContextState, Runtime
 from corecuda.api.selection cimport Selection
 from corecuda.backends.hot cimport handle_t
 
 cdef Selection _selection
 cdef handle_t _LAST_DEFAULT
-cdef bint _FREE_THREADED
-cdef list _deferred
 
 
 cdef class Stream(Closable):
@@ -25,14 +23,8 @@ cdef class Stream(Closable):
     @cython.locals(lane=Lane)
     cpdef Lane _resolve(self, Runtime runtime)
     @cython.final
-    cdef inline _enter(self)
-    @cython.final
-    cdef inline _leave(self)
-    @cython.final
-    cdef inline Lane _checked_lane(self, Runtime runtime)
-    @cython.locals(claimed=bint)
-    cpdef Lane _claim(self, Resource resource)
-    cpdef _unclaim(self, Resource resource, Lane lane)
+    @cython.locals(lane=Lane)
+    cdef inline Lane _find_lane(self, Runtime runtime)
     cpdef Event _record_new(self, unsigned int flags, Runtime runtime)
     @cython.final
     cdef inline _with_event(self, Event event, bint records)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from corecuda.api.event import Event
 from corecuda.api.interop.streams import foreign_handle
 from corecuda.api.lane import LEGACY, PER_THREAD, Lane
-from corecuda.api.resource import FREE_THREADED, Closable, Resource
-from corecuda.api.runtime import DEFERRED, ContextState, Runtime
+from corecuda.api.resource import Closable
+from corecuda.api.runtime import ContextState, Runtime
 from corecuda.api.selection import SELECTION, Selection
 from corecuda.api.validation import as_handle, as_integer, as_options, wrong_type
 
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 _selection: Selection = SELECTION
 _LAST_DEFAULT = PER_THREAD
 _NON_BLOCKING = 1
-_deferred = DEFERRED
-_FREE_THREADED = FREE_THREADED
 
 
 class Stream(Closable):
@@ -54,7 +52,6 @@ class Stream(Closable):
         if priority:
             check_priority(context, priority)
         lane = Lane.create(context, flags, priority or 0)
-        lane.flags = flags
         stream = Stream._on(lane)
         lane._close()  # From here the lane lives by the holds of its Streams.
         return stream
@@ -117,30 +114,13 @@ class Stream(Closable):
         if self is not LEGACY_DEFAULT_STREAM and self is not PER_THREAD_DEFAULT_STREAM:
             self._close()
 
-    # `_hold`, `_unhold` and `_resolve` again, with fewer calls through vtables.
-
-    def _enter(self) -> None:
-        if self._count & 1 and not _FREE_THREADED:
-            self._count += 2
-        else:
-            self._hold()
-
-    def _leave(self) -> None:
-        if self._count > 2 and not _FREE_THREADED:
-            self._count -= 2
-        else:
-            self._unhold()
-
-    def _checked_lane(self, runtime: Runtime) -> Lane:
-        if self._bound is None:
-            return self._resolve(runtime)
-        lane = self._bound
-        context = lane._context
-        if context.identity == 0 or _deferred or context.hot.context_id(context.handle) != context.identity:
-            context.check()
+    def _resolve(self, runtime: Runtime) -> Lane:
+        """`_find_lane`, for a call that may queue work."""
+        lane = self._find_lane(runtime)
+        lane.uses += 1
         return lane
 
-    def _resolve(self, runtime: Runtime) -> Lane:
+    def _find_lane(self, runtime: Runtime) -> Lane:
         """This stream's lane, checked. The caller holds the stream; `runtime` is that of the call."""
         lane = self._bound
         if lane is None:
@@ -156,38 +136,6 @@ class Stream(Closable):
         lane._context.check()
         return lane
 
-    def _claim(self, resource: Resource) -> Lane | None:
-        """The quick form of a `Work`, for one resource on a stream of ours that is not being captured.
-
-        Returns the lane, with both held until `_unclaim`; or None, and the caller takes the long way.
-        """
-        lane = self._bound
-        if _FREE_THREADED or lane is None or not lane.destroys or not self._count & resource._count & 1:
-            return None
-        if resource._context is not lane._context or resource._owner is not None:
-            return None
-        self._count += 2
-        resource._count += 2
-        claimed = False
-        try:
-            lane._context.check()
-            claimed = not (lane.may_capture and lane.is_capturing())
-        finally:
-            if not claimed:
-                resource._unhold()
-                self._unhold()
-        return lane if claimed else None
-
-    def _unclaim(self, resource: Resource, lane: Lane) -> None:
-        try:
-            if resource._lane is not lane:
-                resource._used_on(lane)
-        finally:
-            resource._unhold()
-            self._unhold()
-        if self._runtime.backlog:
-            self._runtime.tick()
-
     def _ask(self, primitive: str) -> int:
         self._hold()
         try:
@@ -199,18 +147,18 @@ class Stream(Closable):
     def _state(self) -> ContextState:
         self._hold()
         try:
-            return self._resolve(None)._context  # type: ignore[arg-type]
+            return self._find_lane(None)._context  # type: ignore[arg-type]
         finally:
             self._unhold()
 
     def sync(self) -> None:
         """Waits until all queued work has ended."""
-        self._enter()
+        self._hold()
         try:
-            lane = self._checked_lane(None)  # type: ignore[arg-type]
-            lane._context.hot.stream_sync(lane._handle)
+            lane = self._find_lane(None)  # type: ignore[arg-type]
+            lane.sync(self)
         finally:
-            self._leave()
+            self._unhold()
         if lane._runtime.backlog:
             lane._runtime.reap()
 
@@ -245,9 +193,9 @@ class Stream(Closable):
             self._runtime.refuse_other(event._runtime, "the event")
         event._hold()
         try:
-            self._enter()
+            self._hold()
             try:
-                lane = self._checked_lane(event._runtime)
+                lane = self._resolve(event._runtime)
                 if event._context is not lane._context:
                     event._context.check()
                 if records:
@@ -257,7 +205,7 @@ class Stream(Closable):
                     lane.may_capture = True  # Waiting for a captured event joins its capture.
                     lane._runtime.hot.stream_wait(lane._handle, event._handle)
             finally:
-                self._leave()
+                self._unhold()
         finally:
             event._unhold()
 
@@ -280,7 +228,7 @@ class Stream(Closable):
         if not self._is_open():
             raise self._closed_error()
         if self._bound is not None:
-            self._bound.may_capture = True
+            self._bound.share()
         return self._handle
 
     def __cuda_stream__(self) -> tuple[int, int]:

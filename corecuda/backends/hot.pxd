@@ -12,17 +12,29 @@ cdef struct Launch:
     void** pointers
 
 
+ctypedef unsigned int extent_t
+ctypedef int (*launch_t)(
+    handle_t, extent_t, extent_t, extent_t, extent_t, extent_t, extent_t, extent_t, handle_t, void*, void*
+) noexcept nogil
+
+
 # Entry points of the CUDA driver, for callers that cannot afford the vtable. Null where there is none.
 cdef struct Entries:
     int (*context_id)(handle_t, handle_t*) noexcept nogil
+    int (*stream_is_capturing)(handle_t, int*) noexcept nogil
     int (*stream_sync)(handle_t) noexcept nogil
+    int (*stream_wait)(handle_t, handle_t, unsigned int) noexcept nogil
     int (*event_record)(handle_t, handle_t) noexcept nogil
+    int (*graph_launch)(handle_t, handle_t) noexcept nogil
+    # Only with `stream_wait` and `event_record`, which may come before and after it.
+    launch_t launch
 
 
 cdef class HotCalls:
     cdef object driver
     cdef Entries entries
 
+    cdef int fail(self, int status, const char* call) except -1
     cpdef handle_t context_current(self) except? 0xFFFF
     cpdef handle_t context_id(self, handle_t context) except? 0
     cpdef stream_sync(self, handle_t stream)

@@ -21,6 +21,10 @@ cdef class HotCalls:
     def __init__(self, driver):
         self.driver = Unstarted() if driver is None else driver
 
+    cdef int fail(self, int status, const char* call) except -1:
+        """Raises the error of one of `entries`."""
+        raise failure(status, call.decode())
+
     cpdef handle_t context_current(self) except? 0xFFFF:
         return self.driver.context_current()
 

@@ -237,6 +237,26 @@ def test_a_gap_in_a_cupy_array_is_refused_even_after_an_ordinary_one(gpu):
         core.launch(stream, ONE_BLOCK, kernel("read_twice"), out, array[::-1], 0)
 
 
+@pytest.mark.parametrize("memory", ["pooled", "managed", "ours"])
+def test_later_cupy_arrays_are_read_rightly(gpu, memory):
+    cupy, stream = CuPy().cupy, gpu.create_stream()
+    whole = {
+        "pooled": lambda: cupy.empty(2 * COUNT, "float32"),
+        "managed": lambda: cupy.ndarray(2 * COUNT, "float32", cupy.cuda.malloc_managed(8 * COUNT)),
+        "ours": lambda: cupy.from_dlpack(gpu.allocate(8 * COUNT, stream=stream).view("float32")),
+    }[memory]()
+    out = cupy.empty(COUNT, "float32")
+    for start in (0, 1, 7):
+        pause(core.LEGACY_DEFAULT_STREAM)
+        whole[...] = cupy.arange(2 * COUNT) + start
+        core.launch(stream, ONE_BLOCK, kernel("read_twice"), out, whole[start:], 0)
+        stream.sync()
+        assert (out.get() == 2 * (np.arange(COUNT) + 2 * start)).all()
+    core.launch(stream, ONE_BLOCK, kernel("read_twice"), out, whole, 0)
+    with pytest.raises(ValueError, match="not C-contiguous"):
+        core.launch(stream, ONE_BLOCK, kernel("read_twice"), out, whole.reshape(2, -1).T, 0)
+
+
 def test_a_thread_with_no_context_launches_with_tensors(gpu):
     theirs, stream = Torch(), gpu.create_stream()
     out, array = theirs.full(0), theirs.full(4)

@@ -13,6 +13,7 @@ from corecuda.api.graphs.condition import GraphCondition
 from corecuda.api.graphs.graph import Graph
 from corecuda.api.graphs.kinds import GraphConditionalType
 from corecuda.api.graphs.options import GraphCompleteOptions, GraphDebugPrintOptions
+from corecuda.api.graphs.quick_graph import install_shortcuts
 from corecuda.api.graphs.recording import RELAXED, Capture, Recording
 from corecuda.api.reporting import roll_back
 from corecuda.api.resource import Closable
@@ -413,3 +414,6 @@ class GraphBuilder(Closable):
 
     def _owns_capture(self) -> bool:
         return self._is_building() and not self._is_fork
+
+
+install_shortcuts()

@@ -1,8 +1,6 @@
 cimport cython
 
-from corecuda.api.lane cimport Lane
 from corecuda.api.resource cimport Closable
-from corecuda.api.stream cimport Stream
 from corecuda.api.work cimport Work
 
 
@@ -10,7 +8,7 @@ cdef class Graph(Closable):
     cdef public object _attendant
     cdef public bint _frees_itself
 
-    @cython.locals(own=Stream, lane=Lane, work=Work)
+    @cython.locals(work=Work)
     cpdef launch(self, stream)
     cpdef _release(self)
     cpdef _destroy(self)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from corecuda.api.resource import Closable, Owned
-from corecuda.api.stream import Stream
 from corecuda.api.validation import wrong_type
 from corecuda.api.work import Work
 
@@ -50,15 +49,6 @@ class Graph(Closable):
 
     def launch(self, stream: Any) -> None:
         """Queues one run. It also follows this graph's earlier runs, on whichever streams."""
-        if type(stream) is Stream and self._attendant is None:
-            own = stream
-            lane = own._claim(self)
-            if lane is not None:
-                try:
-                    self._runtime.hot.graph_launch(self._handle, lane._handle)
-                finally:
-                    own._unclaim(self, lane)
-                return
         work = Work.__new__(Work)
         work._open(stream)
         try:

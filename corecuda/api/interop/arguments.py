@@ -82,6 +82,8 @@ def _take(work: Work, value: Any, label: str) -> Array | None:
     if not producer.speaks_dlpack(value) and not speaks_any_protocol(value):
         return None
     context = work.start()
+    if producer.is_told_the_stream:
+        work.lane.share()
     array = producer.read(value, work.handle if work.tie is None else dlpack.UNORDERED, work.runtime)
     if array is None or 0 in array.shape:
         return array

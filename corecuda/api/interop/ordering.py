@@ -27,6 +27,16 @@ def order_streams(context: ContextState, producer: int, consumer: int) -> None:
     context.leave(previous, None)
 
 
+def ordering_fence(context: ContextState, producer: int) -> Fence | None:
+    """A held fence for a caller that does the ordering itself, before a stream that is not being captured.
+
+    None leaves the ordering to `order_streams`.
+    """
+    if context.hot.context_current() != context.handle or context.hot.stream_is_capturing(producer):
+        return None
+    return _lane_of(context, producer).ready_fence()
+
+
 def _lane_of(context: ContextState, stream: int) -> Lane:
     if stream > _LAST_DEFAULT:
         return Lane.of_borrowed(context.runtime, stream)

@@ -13,7 +13,7 @@ cdef dict _producers
 @cython.final
 cdef class Producer:
     cdef public str library
-    cdef public bint is_virtual
+    cdef public bint is_virtual, is_told_the_stream
     cdef public Table table
 
     cpdef bint speaks_dlpack(self, value) except -1

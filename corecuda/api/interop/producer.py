@@ -63,6 +63,13 @@ class Producer:
         if functions is not None:
             tests = (kind.is_neg, kind.is_conj, _negation_test(sample)) if is_torch else (None, None, 0)
             self.table = Table(*functions, *tests)
+        #: Whether its `__dlpack__` may be given the consumer's handle, which it could keep.
+        self.is_told_the_stream = self.table is None and self.library not in (
+            "cupy",
+            "numba",
+            "numpy",
+            "torch",
+        )
 
     def library_stream(self, value: Any, device: int) -> Any:
         """The library's stream for `value`, as its own object. None if it has no such thing."""

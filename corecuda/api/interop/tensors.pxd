@@ -1,4 +1,3 @@
-cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from corecuda.api.interop.array cimport Array
@@ -20,8 +19,12 @@ ctypedef int (*current_stream_t)(int32_t, int32_t, handle_t*) noexcept
 ctypedef unsigned char (*negation_test_t)(void*) noexcept
 
 
-@cython.final
-cdef class Table:
+cdef class Pointers:
+    cpdef handle_t stream(self, int device) except 0
+    cdef handle_t plain_address(self, value, int device, long long* size) except? 0
+
+
+cdef class Table(Pointers):
     cdef describe_t describe
     cdef current_stream_t current_stream
     cdef object is_negated, is_conjugated
@@ -31,7 +34,6 @@ cdef class Table:
 
     cpdef Array read(self, value)
     cpdef handle_t stream(self, int device) except 0
-    cdef inline bint negates(self, value) except -1
     cdef handle_t plain_address(self, value, int device, long long* size) except? 0
 
 

@@ -142,8 +142,25 @@ cdef inline long long packed_bytes(Tensor* tensor) noexcept:
     return count * (bits // 8)
 
 
-@cython.final
-cdef class Table:
+cdef inline bint is_negated_view(Table table, value) except -1:
+    if table.negation_test:
+        return table.negation_test(<char*><void*>value + sizeof(PyObject))
+    return table.is_negated is not None and table.is_negated(value)
+
+
+cdef class Pointers:
+    """What a launch needs of one type's arrays."""
+
+    cpdef handle_t stream(self, int device) except 0:
+        """The library's current stream on a CUDA device. Never 0."""
+        raise NotImplementedError
+
+    cdef handle_t plain_address(self, value, int device, long long* size) except? 0:
+        """The address and size of a C-contiguous array on `device`. 0 leaves any other to `array_address`."""
+        raise NotImplementedError
+
+
+cdef class Table(Pointers):
     """One type's `__dlpack_c_exchange_api__`, and its tests for an array whose memory is not its value."""
 
     def __init__(self, size_t describe, size_t current_stream, is_negated, is_conjugated, size_t negation_test):
@@ -159,7 +176,7 @@ cdef class Table:
             raise dlpack.malformed("its library failed to describe it")
         cdef Array array = read_tensor(&tensor, self.shape, self.strides)
         self.shape, self.strides = array.shape, array.strides
-        if self.negates(value):
+        if is_negated_view(self, value):
             raise dlpack.lazy_view("negated", "resolve_neg")
         if tensor.format & 255 == COMPLEX and self.is_conjugated is not None and self.is_conjugated(value):
             raise dlpack.lazy_view("conjugate", "resolve_conj")
@@ -167,20 +184,13 @@ cdef class Table:
         return array
 
     cpdef handle_t stream(self, int device) except 0:
-        """The library's current stream on a CUDA device. Never 0."""
         cdef handle_t handle = 0
         if self.current_stream(CUDA, device, &handle):
             raise_if_set()
             raise dlpack.malformed("its library failed to give its current stream")
         return handle or LEGACY
 
-    cdef inline bint negates(self, value) except -1:
-        if self.negation_test:
-            return self.negation_test(<char*><void*>value + sizeof(PyObject))
-        return self.is_negated is not None and self.is_negated(value)
-
     cdef handle_t plain_address(self, value, int device, long long* size) except? 0:
-        """The address and size of a C-contiguous array on `device`. 0 leaves any other to `array_address`."""
         cdef Tensor tensor
         if self.describe(<void*>value, &tensor):
             PyErr_Clear()
@@ -188,7 +198,7 @@ cdef class Table:
         size[0] = packed_bytes(&tensor)
         if tensor.device_type != CUDA or tensor.device_id != device or not tensor.data or size[0] <= 0:
             return 0
-        if self.negates(value):
+        if is_negated_view(self, value):
             return 0
         if tensor.format & 255 == COMPLEX and self.is_conjugated is not None and self.is_conjugated(value):
             return 0

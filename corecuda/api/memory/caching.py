@@ -44,7 +44,7 @@ class CachingMemoryResource(StreamOrderedResource):
         stock, size = self._stock, buffer._size
         if not 0 < size <= stock.bound:
             return False
-        lane = stream._checked_lane(self._runtime)
+        lane = stream._resolve(self._runtime)
         shelf = stock.shelf_of(lane)
         if shelf is None or (lane.may_capture and lane.is_capturing()):
             return False

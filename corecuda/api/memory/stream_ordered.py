@@ -87,18 +87,18 @@ class StreamOrderedResource(MemoryResource):
             buffer = self._buffer_type.__new__(self._buffer_type)
         buffer._init(None, None, 0, length)  # type: ignore[arg-type]
         given = Stream._accept(stream)
-        given._enter()
+        given._hold()
         try:
             is_foreign = given._runtime is not self._runtime and given._runtime is not None
             if is_foreign or not self._fill_quickly(buffer, given):
                 self._fill_slowly(buffer, given)
-            elif self._runtime.backlog:
+            elif len(self._runtime.backlog):
                 self._runtime.tick()
         except BaseException as error:
             buffer._close_after(error)
             raise
         finally:
-            given._leave()
+            given._unhold()
         return buffer
 
     def _fill_quickly(self, buffer: Buffer, stream: Stream) -> bool:
@@ -106,7 +106,7 @@ class StreamOrderedResource(MemoryResource):
         lane = stream._bound
         if lane is None or not lane.destroys or lane._context.device != self._device:
             return False
-        lane._context.check()
+        stream._resolve(self._runtime)
         if lane.may_capture and lane.is_capturing():
             return False
         self._fill_on(buffer, lane, False)

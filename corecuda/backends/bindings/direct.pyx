@@ -3,7 +3,7 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
-from corecuda.backends.hot cimport HotCalls, Launch, handle_t
+from corecuda.backends.hot cimport HotCalls, Launch, handle_t, launch_t
 
 from corecuda._errors import failure
 from corecuda.backends.libcuda.launch import launch_attributes
@@ -60,8 +60,6 @@ ctypedef int (*call_hhu)(handle_t, handle_t, unsigned int) noexcept nogil
 ctypedef int (*call_phh)(void*, handle_t, handle_t) noexcept nogil
 ctypedef int (*call_hhhh)(handle_t, handle_t, handle_t, handle_t) noexcept nogil
 ctypedef int (*call_phpp)(void*, handle_t, void*, void*) noexcept nogil
-ctypedef unsigned int size
-ctypedef int (*call_launch)(handle_t, size, size, size, size, size, size, size, handle_t, void*, void*) noexcept nogil
 
 
 cdef fail(int status, Slot slot):
@@ -79,10 +77,10 @@ cdef class DirectCalls(HotCalls):
     """A slot that is null falls back on the Python driver."""
 
     cdef void* slots[<int>SLOTS]
-    cdef call_launch plain_launch
+    cdef launch_t plain_launch
 
     def connect(self, addresses):
-        self.plain_launch = <call_launch><size_t>addresses.get("plain_launch", 0)
+        self.plain_launch = <launch_t><size_t>addresses.get("plain_launch", 0)
         for slot, name in enumerate(ENTRY_POINTS):
             self.slots[<int>slot] = <void*><size_t>addresses.get(name, 0)
         self.publish()
@@ -100,7 +98,12 @@ cdef class DirectCalls(HotCalls):
     cdef void publish(self) noexcept:
         self.entries.context_id = <int (*)(handle_t, handle_t*) noexcept nogil>self.slots[<int>CONTEXT_ID]
         self.entries.stream_sync = <call_h>self.slots[<int>STREAM_SYNC]
+        self.entries.stream_is_capturing = <int (*)(handle_t, int*) noexcept nogil>self.slots[<int>STREAM_IS_CAPTURING]
+        self.entries.stream_wait = <call_hhu>self.slots[<int>STREAM_WAIT]
         self.entries.event_record = <call_hh>self.slots[<int>EVENT_RECORD]
+        self.entries.graph_launch = <call_hh>self.slots[<int>GRAPH_LAUNCH]
+        if self.slots[<int>LAUNCH] and self.entries.stream_wait and self.entries.event_record:
+            self.entries.launch = self.plain_launch
 
     cdef inline int blocking_h(self, Slot slot, handle_t handle) noexcept:
         cdef call_h call = <call_h>self.slots[<int>slot]
