@@ -218,6 +218,7 @@ def test_a_subclass_sees_each_allocation_and_free(rig, stream, base):
     class Counting(getattr(core, base)):
         def allocate(self, size, *, stream):
             seen.append(size)
+            self._device = rig.device  # A name that a subclass is likely to use.
             return super().allocate(size, stream=stream)
 
         def deallocate(self, ptr, size, *, stream):

@@ -30,7 +30,7 @@ class CachingMemoryResource(StreamOrderedResource):
     ) -> None:
         bound = as_integer("max_cached_bytes", max_cached_bytes, 0, _MOST_BYTES)
         pool = _as_upstream(upstream)
-        self._bind(pool._runtime, pool._device)
+        self._bind(pool._runtime, pool._ordinal)
         self._stock = Stock(pool, bound)
         self._source = pool._source
         life = Owned(pool._runtime, None, 0, self._stock.close, "CachingMemoryResource")
@@ -139,7 +139,7 @@ class CachingMemoryResource(StreamOrderedResource):
 
     def __repr__(self) -> str:
         try:
-            state = "closed" if self.is_closed else f"device={self._device} cached_bytes={self._stock.held}"
+            state = "closed" if self.is_closed else f"device={self._ordinal} cached_bytes={self._stock.held}"
         except AttributeError:
             state = "closed"
         return f"<{type(self).__name__} {state}>"

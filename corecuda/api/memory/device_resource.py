@@ -45,7 +45,7 @@ class DeviceMemoryResource(ShareablePoolResource):
         self._runtime.require("pools")
         if chosen.ipc_enabled:
             self._runtime.require("ipc")
-        location = Location(DEVICE, self._device)
+        location = Location(DEVICE, self._ordinal)
         self._create(Source, device._context(), location, max_size, bool(chosen.ipc_enabled))
 
     def _bind(self, runtime: Runtime, device: int) -> None:
@@ -57,7 +57,7 @@ class DeviceMemoryResource(ShareablePoolResource):
         runtime.start()
         if "pools" not in driver.capabilities:
             return
-        self._has_pools = bool(driver.device_attribute(self._device, _MEMORY_POOLS_SUPPORTED))
+        self._has_pools = bool(driver.device_attribute(self._ordinal, _MEMORY_POOLS_SUPPORTED))
         if self._has_pools:
             # At the driver's threshold of 0, every sync gives the pool's memory back to the system.
             if not self._call("pool_attribute", RELEASE_THRESHOLD):
@@ -72,14 +72,14 @@ class DeviceMemoryResource(ShareablePoolResource):
         runtime = self._runtime
         if not self._has_pools:
             message = (
-                f"device {self._device} has no memory pools, so this resource can only allocate and free"
+                f"device {self._ordinal} has no memory pools, so this resource can only allocate and free"
             )
             raise refusal(NOT_SUPPORTED, "cuDeviceGetMemPool", message)
         if self._source is None:
             runtime.require("pools")
             runtime.start()
             # Asked each time, since another library can change which pool is current.
-            yield runtime.driver.pool_current(Location(DEVICE, self._device), False)
+            yield runtime.driver.pool_current(Location(DEVICE, self._ordinal), False)
         else:
             with ShareablePoolResource._held(self) as pool:
                 yield pool

@@ -78,7 +78,7 @@ class Stock:
     def __init__(self, upstream: StreamOrderedResource, bound: int) -> None:
         self.upstream = upstream
         self.source: Resource | None = upstream._source
-        self.device = upstream._device
+        self.device = upstream._ordinal
         self.bound = bound
         self.held = 0
         self.shelves: dict[Lane, Shelf] = {}

@@ -11,7 +11,7 @@ from corecuda.backends.hot cimport handle_t
 
 cdef class StreamOrderedResource(MemoryResource):
     cdef public Runtime _runtime
-    cdef public int _device
+    cdef public int _ordinal
     cdef public bint _allocates, _deallocates
     cdef public object _source, _refusal, _buffer_type
 

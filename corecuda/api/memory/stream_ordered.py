@@ -23,7 +23,7 @@ class StreamOrderedResource(MemoryResource):
     def _bind(self, runtime: Runtime, device: int) -> None:
         self._runtime = runtime
         #: -1 for memory that is on no one device.
-        self._device = device
+        self._ordinal = device
         #: Where blocks come from, held by each of their Buffers. None means the core primitives.
         self._source: Source | None = None
         #: The class and text of the error, once this can no longer allocate.
@@ -104,7 +104,7 @@ class StreamOrderedResource(MemoryResource):
     def _fill_quickly(self, buffer: Buffer, stream: Stream) -> bool:
         """Allocates with no `Work`, if the held stream is ours, of this device, and not being captured."""
         lane = stream._bound
-        if lane is None or not lane.destroys or lane._context.device != self._device:
+        if lane is None or not lane.destroys or lane._context.device != self._ordinal:
             return False
         stream._resolve(self._runtime)
         if lane.may_capture and lane.is_capturing():
@@ -128,10 +128,10 @@ class StreamOrderedResource(MemoryResource):
         context = work.start()
         lane = work.lane
         # Allocating on the stream itself would put a node in its graph, or the memory on its device.
-        aside = work.tie is not None or (context.device != self._device and self._device >= 0)
+        aside = work.tie is not None or (context.device != self._ordinal and self._ordinal >= 0)
         if aside:
-            if self._device >= 0:
-                context = runtime.primary(self._device)
+            if self._ordinal >= 0:
+                context = runtime.primary(self._ordinal)
             lane = Lane.private(context, "allocation")
         self._fill_on(buffer, lane, aside)
         if aside:
@@ -186,7 +186,7 @@ class StreamOrderedResource(MemoryResource):
 
     @property
     def device_id(self) -> int:
-        return self._device
+        return self._ordinal
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(f"this {type(self).__name__} cannot be pickled or copied")
