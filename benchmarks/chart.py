@@ -13,6 +13,11 @@ COLOURS = {"C": "#9aa0a6", "bindings": "#1a73e8", "CuPy": "#e8a33d"}
 LEFT_OUT = ("crowded", "unsynced")
 
 
+def share_of_cuda_core(name: str, row: dict) -> float:
+    against = row["against"]["bindings"]
+    return against["cuda.core"]["share"] / (1 if name == "bindings" else against[name]["share"])
+
+
 def draw(results: dict, path: str) -> None:
     rows = [
         row
@@ -22,8 +27,8 @@ def draw(results: dict, path: str) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "corecuda", "font.size": 9})
     figure, axes = plt.subplots(figsize=(9, 0.42 * len(rows) + 1), layout="constrained")
     for place, (name, colour) in enumerate(COLOURS.items()):
-        present = [(index, row["ns"]) for index, row in enumerate(rows) if name in row["ns"]]
-        shares = [times[name]["median"] / times["cuda.core"]["median"] for _, times in present]
+        present = [(index, row) for index, row in enumerate(rows) if name in row["ns"]]
+        shares = [share_of_cuda_core(name, row) for _, row in present]
         label = "corecuda" if name == "bindings" else name
         bars = axes.barh(
             [index + 0.28 * (place - 1) for index, _ in present], shares, 0.26, color=colour, label=label

@@ -8,6 +8,7 @@ import corecuda as core
 from corecuda.backends import hot
 from corecuda.cli.benchmark.report import render
 from corecuda.cli.benchmark.rows import ROWS
+from corecuda.cli.benchmark.runner import compare
 
 
 @pytest.mark.parametrize("backend", core.available_backends())
@@ -89,12 +90,19 @@ def test_bench_runs_on_the_gpu(tmp_path):
 def test_the_report_judges_each_goal(ours, verdicts):
     medians = {"C": 3500, "cuda.core": 5000, "bindings": ours}
     times = {name: dict.fromkeys(("median", "q1", "q3"), median) for name, median in medians.items()}
+    against = compare({name: [median] for name, median in medians.items()})
     results = {
         "machine": dict.fromkeys(("gpu", "driver", "cpu", "python"), "?"),
         "contenders": medians,
-        "rows": {"launch": {"title": ROWS["launch"].title, "ns": times}},
+        "rows": {"launch": {"title": ROWS["launch"].title, "ns": times, "against": against}},
         "object_bytes": {},
         "absent": {},
     }
     lines = [line for line in render(results).splitlines() if "bindings |" in line and "launch" in line]
     assert [line.split("|")[-2].strip() for line in lines] == verdicts
+
+
+def test_contenders_are_compared_round_by_round():
+    # The machine slows down in the middle of the third round, which reverses the order of the medians.
+    samples = {"cuda.core": [100, 100, 200, 200, 200], "bindings": [110, 110, 110, 220, 220]}
+    assert compare(samples) == {"bindings": {"cuda.core": {"share": 1.1, "more_ns": 10}}}

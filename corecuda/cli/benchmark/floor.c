@@ -21,8 +21,7 @@ typedef void *handle;
     X(cuMemcpyAsync, (handle, handle, size_t, handle))                                                \
     X(cuKernelGetFunction, (handle *, handle))                                                        \
     X(cuGraphLaunch, (handle, handle))                                                                \
-    X(cuLaunchKernel, (handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,  \
-                       handle, void **, void **))
+    X(cuLaunchKernelEx, (void *, handle, void **, void **))
 
 #define DECLARE(name, parameters) static int(*name) parameters;
 CALLS(DECLARE)
@@ -30,11 +29,11 @@ CALLS(DECLARE)
 /* From the interpreter's stable ABI, so that its headers are not needed. */
 struct method {
     const char *name;
-    void *(*function)(void *, void *);
+    void *(*function)(void *, void *, ptrdiff_t);
     int flags;
     const char *doc;
 };
-enum { METH_NOARGS = 4 };
+enum { METH_FASTCALL = 0x80 };
 void *PyCFunction_NewEx(struct method *, void *, void *);
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *);
@@ -46,13 +45,18 @@ static struct fixtures {
     handle stream, event, empty, saxpy, x, y, graph, pinned, large;
     size_t copy_bytes;
 } f;
+static struct {
+    unsigned grid[3], block[3], shared_bytes;
+    handle stream, attributes;
+    unsigned attribute_count;
+} config = {{1, 1, 1}, {32, 1, 1}};
 static handle context, made, empty, saxpy;
 static int status, device, major, minor, n;
 static float a = 2;
 static void *arguments[] = {&a, &f.x, &f.y, &n};
 
 #define LEGACY ((handle)1)
-#define LAUNCH cuLaunchKernel(saxpy, 1, 1, 1, 32, 1, 1, 0, f.stream, arguments, NULL)
+#define LAUNCH cuLaunchKernelEx(&config, saxpy, arguments, NULL)
 #define SYNC cuStreamSynchronize(f.stream)
 #define ROWS(X)                                                                                       \
     X(device, cuCtxGetDevice(&device))                                                                \
@@ -62,7 +66,7 @@ static void *arguments[] = {&a, &f.x, &f.y, &n};
     X(record, cuEventRecord(f.event, f.stream))                                                       \
     X(sync, SYNC)                                                                                     \
     X(allocate, cuMemAllocAsync(&made, 4096, f.stream) || cuMemFreeAsync(made, f.stream))             \
-    X(empty, cuLaunchKernel(empty, 1, 1, 1, 32, 1, 1, 0, f.stream, NULL, NULL))                       \
+    X(empty, cuLaunchKernelEx(&config, empty, NULL, NULL))                                            \
     X(launch, LAUNCH)                                                                                 \
     X(synced, LAUNCH || SYNC)                                                                         \
     X(ordered, cuEventRecord(f.event, LEGACY) || cuStreamWaitEvent(f.stream, f.event, 0) || LAUNCH)   \
@@ -73,22 +77,22 @@ static void *arguments[] = {&a, &f.x, &f.y, &n};
 
 /* A loop, and a Python function that adds the least that the policy asks: a check for a reset, and
    letting go of the GIL. */
-#define DEFINE(name, body)                                \
-    static void loop_##name(int calls) {                  \
-        while (calls--) status |= (body);                 \
-    }                                                     \
-    static void *guarded_##name(void *self, void *none) { \
-        unsigned long long id;                            \
-        status |= cuCtxGetId(context, &id);               \
-        void *thread = PyEval_SaveThread();               \
-        status |= (body);                                 \
-        PyEval_RestoreThread(thread);                     \
-        Py_IncRef(_Py_NoneStruct);                        \
-        return _Py_NoneStruct;                            \
+#define DEFINE(name, body)                                                  \
+    static void loop_##name(int calls) {                                    \
+        while (calls--) status |= (body);                                   \
+    }                                                                       \
+    static void *guarded_##name(void *self, void *given, ptrdiff_t count) { \
+        unsigned long long id;                                              \
+        status |= cuCtxGetId(context, &id);                                 \
+        void *thread = PyEval_SaveThread();                                 \
+        status |= (body);                                                   \
+        PyEval_RestoreThread(thread);                                       \
+        Py_IncRef(_Py_NoneStruct);                                          \
+        return _Py_NoneStruct;                                              \
     }
 ROWS(DEFINE)
 
-#define LIST(name, body) {loop_##name, {#name, guarded_##name, METH_NOARGS, NULL}},
+#define LIST(name, body) {loop_##name, {#name, guarded_##name, METH_FASTCALL, NULL}},
 static struct row {
     void (*loop)(int);
     struct method guarded;
@@ -104,6 +108,7 @@ int load(const char *path) {
 /* `name` is one of ROWS. Returns its guarded function. */
 void *choose(const char *name, struct fixtures *given) {
     f = *given;
+    config.stream = f.stream;
     status = cuCtxGetCurrent(&context);
     status |= cuKernelGetFunction(&empty, f.empty) | cuKernelGetFunction(&saxpy, f.saxpy);
     for (chosen = rows; strcmp(chosen->guarded.name, name);) chosen++;

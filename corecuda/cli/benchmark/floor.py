@@ -40,6 +40,14 @@ _ROWS = _GUARDED_ROWS | {
     "copy-in": "upload",
     "copy-out": "download",
 }
+# The guarded function ignores its arguments, but the interpreter takes time to pass them.
+_ARGUMENTS = {
+    "record": "stream, event",
+    "sync": "stream",
+    "empty": "stream, config, empty",
+    "graph": "graph, stream",
+}
+_LAUNCH = "stream, config, saxpy, a, x, y, n"
 
 
 class Floor(Contender):
@@ -65,8 +73,11 @@ class Floor(Contender):
         self.next_stream()
         # Reading `handle` would tell the API that the stream is shared, and so change what it does.
         self.fixtures[0] = self.scope["stream"]._handle
-        call = self.library.choose(self.statements[SAME_CALL.get(row, row)].encode(), self.fixtures)
-        run = timeit.Timer("call()", globals={"call": call}).timeit if self.guarded else self.library.run
+        name = self.statements[SAME_CALL.get(row, row)]
+        self.scope["call"] = self.library.choose(name.encode(), self.fixtures)
+        run = self.library.run
+        if self.guarded:
+            run = timeit.Timer(f"call({_ARGUMENTS.get(name, _LAUNCH)})", globals=self.scope).timeit
         run(warm_up(calls))
         self.sync()
         taken: float = run(calls)

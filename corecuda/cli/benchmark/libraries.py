@@ -75,7 +75,9 @@ def core_like(name: str, core: Any, *, with_arrays: bool) -> Contender:
     device.set_current()
     stream = device.create_stream()
     code = core.Program(SOURCE, "c++", core.ProgramOptions(arch=f"sm_{device.arch}")).compile("cubin")
-    scope: dict[str, Any] = {member: getattr(core, member) for member in ("Device", "LaunchConfig", "launch")} | {
+    scope: dict[str, Any] = {
+        member: getattr(core, member) for member in ("Device", "LaunchConfig", "launch")
+    } | {
         "device": device,
         "stream": stream,
         "event": device.create_event(),

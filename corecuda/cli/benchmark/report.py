@@ -26,14 +26,17 @@ def _cell(time: dict[str, float] | None) -> str:
     return f"{shown} ±{50 * (time['q3'] - time['q1']) / median:.0f}%"
 
 
-def _verdict(goal: Goal, times: dict[str, Any]) -> list[str] | None:
-    if goal.who not in times or goal.peer not in times:
+def _verdict(goal: Goal, row: dict[str, Any]) -> list[str] | None:
+    found = row["against"].get(goal.who, {}).get(goal.peer)
+    if found is None:
         return None
-    ours, theirs = times[goal.who]["median"], times[goal.peer]["median"]
-    met = "met" if ours <= goal.share * theirs + goal.slack else "MISSED"
     if goal.slack:
-        return [goal.who, f"{goal.peer} + {goal.slack:.0f} ns", f"{ours - theirs:+.0f} ns", met]
-    return [goal.who, f"{goal.share:.2f} of {goal.peer}", f"{ours / theirs:.2f}", met]
+        is_met = found["more_ns"] <= goal.slack
+        figures = [f"{goal.peer} + {goal.slack:.0f} ns", f"{found['more_ns']:+.0f} ns"]
+    else:
+        is_met = found["share"] <= goal.share
+        figures = [f"{goal.share:.2f} of {goal.peer}", f"{found['share']:.3f}"]
+    return [goal.who, *figures, "met" if is_met else "MISSED"]
 
 
 def render(results: dict[str, Any]) -> str:
@@ -41,9 +44,9 @@ def render(results: dict[str, Any]) -> str:
     times, goals, behind_cupy = [], [], []
     for key, row in results["rows"].items():
         times.append([row["title"], *(_cell(row["ns"].get(name)) for name in names)])
-        verdicts = (_verdict(goal, row["ns"]) for goal in ROWS[key].goals)
+        verdicts = (_verdict(goal, row) for goal in ROWS[key].goals)
         goals += [[row["title"], *verdict] for verdict in verdicts if verdict]
-        against_cupy = _verdict(Goal("CuPy"), row["ns"])
+        against_cupy = _verdict(Goal("CuPy"), row)
         if against_cupy and against_cupy[-1] != "met":
             behind_cupy.append([row["title"], *against_cupy])
     lines = [

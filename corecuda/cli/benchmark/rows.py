@@ -15,10 +15,11 @@ extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
 GRAPH_KERNELS = 100
 COPY_BYTES = 256 << 20
 CROWD = 100_000
+PEERS = ("C", "C, guarded", "cuda.core", "CuPy", "numba-cuda")
 
 
 class Goal(NamedTuple):
-    """`who` takes at most `share` of `peer`'s time, plus `slack` nanoseconds."""
+    """`who` takes at most `share` of `peer`'s time or, if there is `slack`, that many nanoseconds more."""
 
     peer: str
     share: float = 1.0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import platform
 import random
 import statistics
@@ -20,7 +21,7 @@ from corecuda.cli.benchmark import libraries
 from corecuda.cli.benchmark.contender import Contender
 from corecuda.cli.benchmark.floor import Floor
 from corecuda.cli.benchmark.processes import UncompiledCtypes, start_up_seconds
-from corecuda.cli.benchmark.rows import CROWD, ROWS
+from corecuda.cli.benchmark.rows import CROWD, PEERS, ROWS
 
 FORMAT_VERSION = 1
 
@@ -106,7 +107,24 @@ def _time_row(key: str, timers: dict[str, Callable[[], float]], rounds: int) -> 
             taken * (2 if len(taken) < 2 else 1), n=4, method="inclusive"
         )
         times[name] = {"median": round(median, 1), "q1": round(low, 1), "q3": round(high, 1)}
-    return {"title": row.title, "calls": row.calls, "rounds": len(taken), "ns": times}
+    pairs = compare({name: each[1:] for name, each in samples.items()})
+    return {"title": row.title, "calls": row.calls, "rounds": len(taken), "ns": times, "against": pairs}
+
+
+def compare(samples: dict[str, list[float]]) -> dict[str, dict[str, dict[str, float]]]:
+    """Each of ours against each peer, round by round: a machine's speed drifts more than they differ."""
+    peers = [name for name in samples if name in PEERS]
+    return {
+        who: {
+            peer: {
+                "share": round(statistics.median(map(operator.truediv, ours, samples[peer])), 3),
+                "more_ns": round(statistics.median(map(operator.sub, ours, samples[peer])), 1),
+            }
+            for peer in peers
+        }
+        for who, ours in samples.items()
+        if who not in peers
+    }
 
 
 def _processor() -> str:
