@@ -43,6 +43,16 @@ cdef inline int check_context(ContextState context, list deferred) except -1:
     return 0
 
 
+cdef inline handle_t current_context(HotCalls hot) except? 0xFFFF:
+    cdef handle_t context = 0
+    if not hot.entries.context_current:
+        return hot.context_current()
+    cdef int status = hot.entries.context_current(&context)
+    if status:
+        hot.fail(status, "cuCtxGetCurrent")
+    return context
+
+
 cdef inline bint is_capturing(HotCalls hot, handle_t stream) except -1:
     cdef int state = 0
     if not hot.entries.stream_is_capturing:

@@ -2,7 +2,9 @@
 """Launching a kernel: the compiled form of `launcher.py`, which packs arguments on the C stack."""
 
 from cpython.list cimport PyList_GET_ITEM
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport Py_TYPE, PyObject
+from libc.stdint cimport INT32_MAX
 from libc.string cimport memset
 
 from corecuda.api.buffer cimport Buffer
@@ -10,8 +12,8 @@ from corecuda.api.fast_call cimport (
     METH_FASTCALL, METH_KEYWORDS, PyCFunction, PyMethodDef, PyVectorcall_NARGS, call_slowly, set_vectorcall,
 )
 from corecuda.api.fence cimport Fence
-from corecuda.api.inline_calls cimport HOLD, OPEN, starts_work, tick, unhold
-from corecuda.api.interop.ordering cimport order_streams, ordering_fence
+from corecuda.api.inline_calls cimport HOLD, OPEN, current_context, is_capturing, starts_work, tick, unhold
+from corecuda.api.interop.ordering cimport lane_of, order_streams
 from corecuda.api.interop.tensors cimport Pointers
 from corecuda.api.kernel cimport Kernel
 from corecuda.api.lane cimport Lane
@@ -22,7 +24,7 @@ from corecuda.api.resource cimport Resource
 from corecuda.api.runtime cimport ContextState
 from corecuda.api.stream cimport Stream
 from corecuda.api.work cimport Work
-from corecuda.backends.hot cimport Entries, Launch, handle_t
+from corecuda.backends.hot cimport Config, Entries, Launch, handle_t
 
 from corecuda.api.runtime import DEFERRED
 from corecuda.api.validation import wrong_type
@@ -55,18 +57,24 @@ cdef inline object describe(Launch* call, LaunchConfig config, LoadedKernel load
     """Checks the limits and fills in `call`. Returns the full shape if there is more to say, else None."""
     if config._passed is not loaded:
         loaded.admit(config)
-    call.grid[0], call.grid[1], call.grid[2] = config._grid_x, config._grid_y, config._grid_z
-    call.block[0], call.block[1], call.block[2] = config._block_x, config._block_y, config._block_z
-    call.shared_bytes = config._shared
+    cdef Config* sizes = &call.config
+    sizes.grid[0], sizes.grid[1], sizes.grid[2] = config._grid_x, config._grid_y, config._grid_z
+    sizes.block[0], sizes.block[1], sizes.block[2] = config._block_x, config._block_y, config._block_z
+    sizes.shared_bytes, sizes.stream = config._shared, stream
+    sizes.attributes, sizes.attribute_count = NULL, 0
     call.function = loaded.function
-    call.stream = stream
     # `LaunchConfig._is_plain`.
     if config._cluster is None and config._policy is None:
         if not (config._cooperative or config._programmatic or config._priority):
             return None
     shape = config._launch_shape()
-    call.grid = shape.grid
+    call.config.grid = shape.grid
     return shape
+
+
+cdef inline void add_to_count(PyObject* resource, long change) noexcept:
+    # `+=` would take a reference.
+    (<Resource>resource)._count = (<Resource>resource)._count + change
 
 
 cdef inline bint pack_plainly(Packer packer, Lane lane, PyObject** arguments, Launch* call, Held* held) except -1:
@@ -80,12 +88,12 @@ cdef inline bint pack_plainly(Packer packer, Lane lane, PyObject** arguments, La
         target = call.arguments + slot.offset
         call.pointers[index] = target
         if type(<object>arguments[index]) is Buffer:
-            if not (slot.takes_pointer and is_plain(<Buffer>arguments[index], lane)):
+            if not (slot.takes_pointer and is_plain(arguments[index], lane)):
                 return False
             store(target, &(<Buffer>arguments[index])._handle, 8)
             held.buffers[held.buffer_count] = index
             held.buffer_count += 1
-        elif <void*>Py_TYPE(<object>arguments[index]) == slot.array_type:
+        elif <void*>arguments[index].ob_type == slot.array_type:
             held.arrays[held.array_count] = index
             held.array_count += 1
         elif not pack_number(slot, <object>arguments[index], target):
@@ -128,7 +136,7 @@ cdef inline bint launch_quickly(
     if fence is not None:
         fence._count += HOLD
     for index in range(held.buffer_count):
-        (<Resource>arguments[held.buffers[index]])._count += HOLD
+        add_to_count(arguments[held.buffers[index]], HOLD)
     try:
         shape = describe(&call, config, loaded, lane._handle)
         if not starts_work(lane, deferred):
@@ -146,7 +154,10 @@ cdef inline bint launch_quickly(
             lane.lighten()
     finally:
         for index in range(held.buffer_count):
-            unhold(<Resource>arguments[held.buffers[index]])
+            if (<Resource>arguments[held.buffers[index]])._count > HOLD:
+                add_to_count(arguments[held.buffers[index]], -HOLD)
+            else:
+                unhold(<Resource>arguments[held.buffers[index]])
         if fence is not None:
             unhold(fence)
         unhold(stream)
@@ -160,7 +171,7 @@ cdef inline int queue(
     """Waits through `event` for any `producer`, launches, and records any `fence`. The GIL is let go once."""
     cdef Entries* entries = &lane._context.hot.entries
     cdef handle_t after = 0 if fence is None else fence._handle
-    cdef const char* failed = "cuLaunchKernel"
+    cdef const char* failed = "cuLaunchKernelEx"
     cdef int status = 0, fenced = 0
     if shape is not None or not entries.launch:
         return queue_in_steps(lane, call, shape, packer, fence, producer, event)
@@ -170,16 +181,13 @@ cdef inline int queue(
             if status:
                 failed = "cuEventRecord"
             else:
-                status = entries.stream_wait(call.stream, event, 0)
+                status = entries.stream_wait(call.config.stream, event, 0)
                 if status:
                     failed = "cuStreamWaitEvent"
         if not status:
-            status = entries.launch(
-                call.function, call.grid[0], call.grid[1], call.grid[2], call.block[0], call.block[1],
-                call.block[2], call.shared_bytes, call.stream, call.pointers, NULL
-            )
+            status = entries.launch(&call.config, call.function, call.pointers, NULL)
         if after and not status:
-            fenced = entries.event_record(after, call.stream)
+            fenced = entries.event_record(after, call.config.stream)
     if status:
         lane._context.hot.fail(status, failed)
     if fenced:
@@ -194,7 +202,7 @@ cdef int queue_in_steps(
 ) except -1:
     if producer:
         lane._context.hot.event_record(event, producer)
-        lane._context.hot.stream_wait(call.stream, event)
+        lane._context.hot.stream_wait(call.config.stream, event)
     lane._context.hot.launch_packed(call, shape, packer.offsets)
     if fence is not None:
         lane.record(fence)
@@ -209,10 +217,23 @@ cdef int go_without_fence(Lane lane, int status) except -1:
         raise
 
 
+cdef inline Fence ordering_fence(ContextState context, handle_t producer):
+    """A held fence to record on `producer`. None leaves the ordering to `order_streams`."""
+    if current_context(context.hot) != context.handle or is_capturing(context.hot, producer):
+        return None
+    cdef Lane lane = <Lane>context.producer_lane
+    if producer != LEGACY or lane is None:
+        lane = lane_of(context, producer)
+    if lane.fence is None or not lane.fence._count & OPEN:
+        return lane.ready_fence()
+    lane.fence._count += HOLD
+    return lane.fence
+
+
 cdef int queue_after(handle_t producer, Lane lane, Launch* call, shape, Packer packer, Fence fence) except -1:
     cdef Fence ordering = ordering_fence(lane._context, producer)
     if ordering is None:
-        order_streams(lane._context, producer, call.stream)
+        order_streams(lane._context, producer, call.config.stream)
         return queue(lane, call, shape, packer, fence, 0, 0)
     try:
         return queue(lane, call, shape, packer, fence, producer, ordering._handle)
@@ -311,12 +332,12 @@ cdef inline int keep_once(Lane lane, PyObject* array, long long size) except -1:
     return 0
 
 
-cdef inline bint is_plain(Buffer buffer, Lane lane) noexcept:
-    if not buffer._count & OPEN or buffer._owner is not None:
+cdef inline bint is_plain(PyObject* buffer, Lane lane) noexcept:
+    if not (<Buffer>buffer)._count & OPEN or (<Buffer>buffer)._owner is not None:
         return False
-    if buffer._context is None:
-        return buffer._runtime is lane._runtime and not buffer._is_host_only
-    return buffer._context is lane._context
+    if (<Buffer>buffer)._context is None:
+        return (<Buffer>buffer)._runtime is lane._runtime and not (<Buffer>buffer)._is_host_only
+    return (<Buffer>buffer)._context is lane._context
 
 
 cdef int submit(
@@ -404,6 +425,13 @@ launch_definition.ml_doc = (
 launch = PyCFunction_NewEx(&launch_definition, NULL, __name__)
 
 
+cdef inline long long plain_size(size) noexcept:
+    """0 unless it is an int that `LaunchConfig` takes."""
+    cdef int overflow = 0
+    cdef long long number = PyLong_AsLongLongAndOverflow(size, &overflow) if type(size) is int else 0
+    return number if 0 < number <= INT32_MAX else 0
+
+
 cdef object construct_config(object kind, PyObject** given, size_t flagged_count, PyObject* keywords):
     """`LaunchConfig(grid=..., block=...)`, with no dict made for the keywords."""
     cdef Py_ssize_t count = PyVectorcall_NARGS(flagged_count)
@@ -412,8 +440,12 @@ cdef object construct_config(object kind, PyObject** given, size_t flagged_count
     if 2 <= len(names) <= 3 and names[0] == "grid" and names[1] == "block":
         if len(names) == 2 or names[2] == "shmem_size":
             # Every other field starts as 0 or None, which is its default.
-            config._set_grid(<object>given[0])
-            config._set_block(<object>given[1])
+            config._grid_x, config._block_x = plain_size(<object>given[0]), plain_size(<object>given[1])
+            config._grid_y = config._grid_z = config._block_y = config._block_z = 1
+            if not config._grid_x:
+                config._set_grid(<object>given[0])
+            if not config._block_x:
+                config._set_block(<object>given[1])
             if len(names) == 3:
                 config._set_shared(<object>given[2])
             return config

@@ -44,7 +44,7 @@ cdef class ContextState:
     cdef public HotCalls hot
     cdef public handle_t handle, identity
     cdef public int device
-    cdef public object legacy_lane, per_thread
+    cdef public object legacy_lane, producer_lane, per_thread
     cdef public dict private_lanes, extras
     cdef public list blank_events, recorded_events
 

@@ -262,6 +262,8 @@ class ContextState:
         self.identity = identity
         self.device = device
         self.legacy_lane: Any = None
+        # The legacy stream as another library's, for waiting on its work.
+        self.producer_lane: Any = None
         self.private_lanes: dict[str, Any] = {}
         self.per_thread = _local()
         # Handles of dropped events. One that has been recorded is fit only to be recorded again at once.
@@ -300,6 +302,7 @@ class ContextState:
     def trim(self) -> None:
         """Gives up the streams and events that are only kept for reuse."""
         self.private_lanes.clear()
+        self.producer_lane = None
         if hasattr(self.per_thread, "lane"):
             self.per_thread.lane.retire_fence()
         self.per_thread = _local()

@@ -1,25 +1,27 @@
 ctypedef unsigned long long handle_t
 
 
-cdef struct Launch:
+# CUlaunchConfig.
+cdef struct Config:
     unsigned int grid[3]
     unsigned int block[3]
     unsigned int shared_bytes
-    handle_t function
     handle_t stream
+    const char* attributes
+    unsigned int attribute_count
+
+
+cdef struct Launch:
+    Config config
+    handle_t function
     char* arguments
     Py_ssize_t size
     void** pointers
 
 
-ctypedef unsigned int extent_t
-ctypedef int (*launch_t)(
-    handle_t, extent_t, extent_t, extent_t, extent_t, extent_t, extent_t, extent_t, handle_t, void*, void*
-) noexcept nogil
-
-
 # Entry points of the CUDA driver, for callers that cannot afford the vtable. Null where there is none.
 cdef struct Entries:
+    int (*context_current)(void*) noexcept nogil
     int (*context_id)(handle_t, handle_t*) noexcept nogil
     int (*stream_is_capturing)(handle_t, int*) noexcept nogil
     int (*stream_sync)(handle_t) noexcept nogil
@@ -27,7 +29,7 @@ cdef struct Entries:
     int (*event_record)(handle_t, handle_t) noexcept nogil
     int (*graph_launch)(handle_t, handle_t) noexcept nogil
     # Only with `stream_wait` and `event_record`, which may come before and after it.
-    launch_t launch
+    int (*launch)(void*, handle_t, void*, void*) noexcept nogil
 
 
 cdef class HotCalls:

@@ -79,5 +79,5 @@ cdef class HotCalls:
     cdef launch_packed(self, Launch* launch, shape, tuple offsets):
         """`shape` is None when the grid, block and shared bytes in `launch` say it all."""
         if shape is None:
-            shape = LaunchShape(tuple(launch.grid), tuple(launch.block), launch.shared_bytes)
-        self.driver.launch(launch.function, launch.stream, shape, launch.arguments[:launch.size], offsets)
+            shape = LaunchShape(tuple(launch.config.grid), tuple(launch.config.block), launch.config.shared_bytes)
+        self.driver.launch(launch.function, launch.config.stream, shape, launch.arguments[:launch.size], offsets)

@@ -9,8 +9,7 @@ cdef handle_t _LAST_DEFAULT
 
 @cython.locals(previous=handle_t)
 cpdef order_streams(ContextState context, handle_t producer, handle_t consumer)
-cdef Fence ordering_fence(ContextState context, handle_t producer)
 @cython.locals(lane=Lane)
-cdef Lane _lane_of(ContextState context, handle_t stream)
+cdef Lane lane_of(ContextState context, handle_t stream)
 @cython.locals(fence=Fence)
 cdef _record_and_wait(ContextState context, handle_t producer, handle_t consumer)

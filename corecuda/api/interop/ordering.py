@@ -27,31 +27,22 @@ def order_streams(context: ContextState, producer: int, consumer: int) -> None:
     context.leave(previous, None)
 
 
-def ordering_fence(context: ContextState, producer: int) -> Fence | None:
-    """A held fence for a caller that does the ordering itself, before a stream that is not being captured.
-
-    None leaves the ordering to `order_streams`.
-    """
-    if context.hot.context_current() != context.handle or context.hot.stream_is_capturing(producer):
-        return None
-    return _lane_of(context, producer).ready_fence()
-
-
-def _lane_of(context: ContextState, stream: int) -> Lane:
+def lane_of(context: ContextState, stream: int) -> Lane:
+    """The lane whose fence is recorded on a producer's stream."""
     if stream > _LAST_DEFAULT:
         return Lane.of_borrowed(context.runtime, stream)
     if stream == _LAST_DEFAULT:
         return Lane.of_default(context.runtime, stream)
     # The legacy stream's own lane has no fence to reuse.
-    lane: Lane | None = context.private_lanes.get("producer")
+    lane: Lane | None = context.producer_lane
     if lane is None:
-        lane = context.private_lanes.setdefault("producer", Lane(context, LEGACY, False))
+        lane = context.producer_lane = Lane(context, LEGACY, False)
     return lane
 
 
 def _record_and_wait(context: ContextState, producer: int, consumer: int) -> None:
     """Threads share the lane's fence. One that records it again only makes this wait cover more."""
-    fence = _lane_of(context, producer).ready_fence()
+    fence = lane_of(context, producer).ready_fence()
     try:
         context.hot.event_record(fence._handle, producer)
         context.hot.stream_wait(consumer, fence._handle)

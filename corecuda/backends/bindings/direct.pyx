@@ -3,7 +3,7 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
-from corecuda.backends.hot cimport HotCalls, Launch, handle_t, launch_t
+from corecuda.backends.hot cimport HotCalls, Launch, handle_t
 
 from corecuda._errors import failure
 from corecuda.backends.libcuda.launch import launch_attributes
@@ -42,14 +42,6 @@ cdef enum:
     STREAM_CAPTURE_IMPLICIT = 906
     ATTRIBUTE_BYTES = 72
 
-cdef struct CUlaunchConfig:
-    unsigned int grid[3]
-    unsigned int block[3]
-    unsigned int shared_bytes
-    handle_t stream
-    const char* attributes
-    unsigned int attribute_count
-
 # Named for their parameters: h a handle, u an unsigned int, p a pointer.
 ctypedef int (*call_p)(void*) noexcept nogil
 ctypedef int (*call_h)(handle_t) noexcept nogil
@@ -77,10 +69,8 @@ cdef class DirectCalls(HotCalls):
     """A slot that is null falls back on the Python driver."""
 
     cdef void* slots[<int>SLOTS]
-    cdef launch_t plain_launch
 
     def connect(self, addresses):
-        self.plain_launch = <launch_t><size_t>addresses.get("plain_launch", 0)
         for slot, name in enumerate(ENTRY_POINTS):
             self.slots[<int>slot] = <void*><size_t>addresses.get(name, 0)
         self.publish()
@@ -88,7 +78,6 @@ cdef class DirectCalls(HotCalls):
     def serving(self, driver):
         """A copy for `driver`, which may have replaced some of these primitives with its own."""
         cdef DirectCalls copy = DirectCalls(driver)
-        copy.plain_launch = self.plain_launch
         for slot, name in enumerate(ENTRY_POINTS):
             if getattr(getattr(driver, name), "__self__", None) is self:
                 copy.slots[<int>slot] = self.slots[<int>slot]
@@ -96,14 +85,15 @@ cdef class DirectCalls(HotCalls):
         return copy
 
     cdef void publish(self) noexcept:
+        self.entries.context_current = <call_p>self.slots[<int>CONTEXT_CURRENT]
         self.entries.context_id = <int (*)(handle_t, handle_t*) noexcept nogil>self.slots[<int>CONTEXT_ID]
         self.entries.stream_sync = <call_h>self.slots[<int>STREAM_SYNC]
         self.entries.stream_is_capturing = <int (*)(handle_t, int*) noexcept nogil>self.slots[<int>STREAM_IS_CAPTURING]
         self.entries.stream_wait = <call_hhu>self.slots[<int>STREAM_WAIT]
         self.entries.event_record = <call_hh>self.slots[<int>EVENT_RECORD]
         self.entries.graph_launch = <call_hh>self.slots[<int>GRAPH_LAUNCH]
-        if self.slots[<int>LAUNCH] and self.entries.stream_wait and self.entries.event_record:
-            self.entries.launch = self.plain_launch
+        if self.entries.stream_wait and self.entries.event_record:
+            self.entries.launch = <call_phpp>self.slots[<int>LAUNCH]
 
     cdef inline int blocking_h(self, Slot slot, handle_t handle) noexcept:
         cdef call_h call = <call_h>self.slots[<int>slot]
@@ -243,38 +233,25 @@ cdef class DirectCalls(HotCalls):
 
     cdef launch_packed(self, Launch* launch, shape, tuple offsets):
         cdef call_phpp call = <call_phpp>self.slots[<int>LAUNCH]
-        cdef CUlaunchConfig config
-        cdef bytes attributes
+        cdef bytes attributes = b""
         cdef int status
         if not call:
             return HotCalls.launch_packed(self, launch, shape, offsets)
-        if shape is None:
-            with nogil:
-                status = self.plain_launch(
-                    launch.function, launch.grid[0], launch.grid[1], launch.grid[2], launch.block[0],
-                    launch.block[1], launch.block[2], launch.shared_bytes, launch.stream, launch.pointers, NULL
-                )
-            if status:
-                raise failure(status, "cuLaunchKernel")
-            return
-        config.grid = launch.grid
-        config.block = launch.block
-        config.shared_bytes = launch.shared_bytes
-        config.stream = launch.stream
-        attributes = launch_attributes(shape)
-        config.attributes = attributes
-        config.attribute_count = len(attributes) // ATTRIBUTE_BYTES
+        if shape is not None:
+            attributes = launch_attributes(shape)
+        launch.config.attributes = attributes
+        launch.config.attribute_count = len(attributes) // ATTRIBUTE_BYTES
         with nogil:
-            status = call(&config, launch.function, launch.pointers, NULL)
+            status = call(&launch.config, launch.function, launch.pointers, NULL)
         check(status, LAUNCH)
 
     def launch(self, handle_t function, handle_t stream, shape, bytes arguments, tuple offsets):
         cdef Launch launch
-        launch.grid = shape.grid
-        launch.block = shape.block
-        launch.shared_bytes = shape.shared_bytes
+        launch.config.grid = shape.grid
+        launch.config.block = shape.block
+        launch.config.shared_bytes = shape.shared_bytes
         launch.function = function
-        launch.stream = stream
+        launch.config.stream = stream
         launch.arguments = arguments
         launch.size = len(arguments)
         launch.pointers = <void**>PyMem_Malloc((len(offsets) + 1) * sizeof(void*))

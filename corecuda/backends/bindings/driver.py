@@ -30,5 +30,4 @@ class BindingsDriver(LibcudaDriver):
             message = f"the 'bindings' backend cannot run: {missing}. Or set CORECUDA_BACKEND=ctypes."
             raise refusal(NO_DEVICE, "cuInit", message)
         super().start()
-        calls = direct.ENTRY_POINTS | {"plain_launch": "cuLaunchKernel"}
-        self._direct.connect({name: self.cu.address(call) for name, call in calls.items()})
+        self._direct.connect({name: self.cu.address(call) for name, call in direct.ENTRY_POINTS.items()})

@@ -136,7 +136,7 @@ class CoreCalls(LibcudaPart):
             ask, handle, reference, cell = self._id_calls[context]
         except KeyError:
             cell, ask = ctypes.c_uint64(), self.cu.untyped("cuCtxGetId", blocks=False)
-            handle, reference = ctypes.c_void_p(context), ctypes.byref(cell)
+            handle, reference = ctypes.c_void_p.from_param(context), ctypes.byref(cell)
             self._id_calls[context] = ask, handle, reference, cell
         status = ask(handle, reference)
         if not status:

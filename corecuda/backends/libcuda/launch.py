@@ -12,7 +12,6 @@ from corecuda.backends.interface.core import LaunchShape
 from corecuda.backends.libcuda.calls import LibcudaPart, declare
 
 declare("""
-    cuLaunchKernel                               4000  h u u u u u u u h p p
     cuLaunchKernelEx                             11060 p p p p
     cuOccupancyMaxActiveBlocksPerMultiprocessor  6050  I h i h
     cuOccupancyMaxPotentialBlockSize             6050  I I h p h i
@@ -51,16 +50,19 @@ def _config(shape: LaunchShape, stream: int) -> ctypes.Array[ctypes.c_char]:
 
 
 class _Frame:
-    """The ctypes objects of one kernel's launch. They are slow to build, so launches reuse them."""
+    """The ctypes objects of one kernel's launch. They are slow to build, so launches reuse them.
+
+    Each is kept in the form that ctypes passes as it is.
+    """
 
     __slots__ = ("block", "config", "function", "offsets", "pointers", "shape", "size", "stream")
 
     def __init__(self, function: int, offsets: tuple[int, ...], size: int) -> None:
-        self.function = ctypes.c_void_p(function)
+        self.function = ctypes.c_void_p.from_param(function)
         self.offsets, self.size = offsets, size
         self.block = ctypes.create_string_buffer(size)
         start = ctypes.addressof(self.block)
-        self.pointers = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
+        self.pointers = ctypes.byref((ctypes.c_void_p * len(offsets))(*(start + each for each in offsets)))
         self.shape: LaunchShape | None = None
         self.stream = 0
         self.config: object = None
@@ -81,7 +83,7 @@ class LaunchCalls(LibcudaPart):
             if len(self._idle_frames) >= _MOST_FRAMES:
                 self._idle_frames.clear()
         if frame.shape is not shape or frame.stream != stream:
-            frame.config, frame.shape, frame.stream = _config(shape, stream), shape, stream
+            frame.config, frame.shape, frame.stream = ctypes.byref(_config(shape, stream)), shape, stream
         frame.block.raw = arguments
         call = self._launch
         if call is None:
