@@ -22,7 +22,7 @@ cdef class CuPyArrays(Pointers):
     cdef handle_t plain_address(self, value, int device, long long* size) except? 0:
         memory = value.data
         size[0] = value.nbytes
-        if size[0] <= 0 or <int>memory.device_id != device or not value.flags.c_contiguous:
+        if size[0] <= 0 or <int>memory.device_id != device or not value._c_contiguous:
             return 0
         return memory.ptr
 
@@ -30,4 +30,5 @@ cdef class CuPyArrays(Pointers):
 @functools.cache
 def pointers_for(kind):
     """None for a subclass, which may give these attributes other meanings."""
-    return CuPyArrays() if kind is sys.modules["cupy"].ndarray else None
+    # The public `flags.c_contiguous` takes eight times as long.
+    return CuPyArrays() if kind is sys.modules["cupy"].ndarray and hasattr(kind, "_c_contiguous") else None

@@ -233,14 +233,15 @@ cdef class DirectCalls(HotCalls):
 
     cdef launch_packed(self, Launch* launch, shape, tuple offsets):
         cdef call_phpp call = <call_phpp>self.slots[<int>LAUNCH]
-        cdef bytes attributes = b""
+        cdef bytes attributes
         cdef int status
         if not call:
             return HotCalls.launch_packed(self, launch, shape, offsets)
+        launch.config.attributes, launch.config.attribute_count = NULL, 0
         if shape is not None:
             attributes = launch_attributes(shape)
-        launch.config.attributes = attributes
-        launch.config.attribute_count = len(attributes) // ATTRIBUTE_BYTES
+            launch.config.attributes = attributes
+            launch.config.attribute_count = len(attributes) // ATTRIBUTE_BYTES
         with nogil:
             status = call(&launch.config, launch.function, launch.pointers, NULL)
         check(status, LAUNCH)
