@@ -73,9 +73,9 @@ def run_bench(path, rows, **settings):
 
 
 def test_bench_times_ours_beside_the_floor(tmp_path):
-    rows = ["device", "event", "allocate-cached", "launch", "borrowed", "graph"]
+    rows = ["device", "event", "allocate-cached", "launch", "launch-built", "borrowed", "graph"]
     results = run_bench(tmp_path / "out.json", rows, base=standin.environment())
-    assert {"C", "ctypes", "ctypes, uncompiled"} <= results["rows"]["launch"]["ns"].keys()
+    assert {"C", "C, guarded", "ctypes", "ctypes, uncompiled"} <= results["rows"]["launch"]["ns"].keys()
 
 
 @needs_a_driver

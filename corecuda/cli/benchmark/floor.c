@@ -29,11 +29,11 @@ CALLS(DECLARE)
 /* From the interpreter's stable ABI, so that its headers are not needed. */
 struct method {
     const char *name;
-    void *(*function)(void *, void *, ptrdiff_t);
+    void *function;
     int flags;
     const char *doc;
 };
-enum { METH_FASTCALL = 0x80 };
+enum { METH_KEYWORDS = 2, METH_FASTCALL = 0x80 };
 void *PyCFunction_NewEx(struct method *, void *, void *);
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *);
@@ -113,6 +113,17 @@ void *choose(const char *name, struct fixtures *given) {
     status |= cuKernelGetFunction(&empty, f.empty) | cuKernelGetFunction(&saxpy, f.saxpy);
     for (chosen = rows; strcmp(chosen->guarded.name, name);) chosen++;
     return PyCFunction_NewEx(&chosen->guarded, NULL, NULL);
+}
+
+static void *return_none(void *self, void *given, ptrdiff_t count, void *keywords) {
+    Py_IncRef(_Py_NoneStruct);
+    return _Py_NoneStruct;
+}
+
+/* A Python function that takes any arguments and does nothing, in place of building a config. */
+void *idle_function(void) {
+    static struct method idle = {"idle", return_none, METH_FASTCALL | METH_KEYWORDS, NULL};
+    return PyCFunction_NewEx(&idle, NULL, NULL);
 }
 
 static double now(void) {

@@ -41,13 +41,17 @@ _ROWS = _GUARDED_ROWS | {
     "copy-out": "download",
 }
 # The guarded function ignores its arguments, but the interpreter takes time to pass them.
+_PREPARED = "stream, config, saxpy, a, x, y, n"
+_BUILT = "stream, idle(grid=1, block=32), saxpy, 2.0, x, y, 0"
 _ARGUMENTS = {
     "record": "stream, event",
     "sync": "stream",
-    "empty": "stream, config, empty",
+    "sync-shared": "stream",
+    "launch-empty": "stream, config, empty",
+    "launch-built": _BUILT,
+    "borrowed-built": _BUILT,
     "graph": "graph, stream",
 }
-_LAUNCH = "stream, config, saxpy, a, x, y, n"
 
 
 class Floor(Contender):
@@ -63,7 +67,8 @@ class Floor(Contender):
             self.library = ctypes.PyDLL(str(built))
         if self.library.load(DRIVER_LIBRARY.encode()):
             raise OSError(f"{DRIVER_LIBRARY} lacks a function that the C program calls")
-        self.library.choose.restype = ctypes.py_object
+        self.library.choose.restype = self.library.idle_function.restype = ctypes.py_object
+        self.scope["idle"] = self.library.idle_function()
         self.library.run.restype = ctypes.c_double
         handles = [0, *(int(objects.scope[name].handle) for name in _FIXTURES), COPY_BYTES]
         self.fixtures = (ctypes.c_uint64 * len(handles))(*handles)
@@ -77,7 +82,7 @@ class Floor(Contender):
         self.scope["call"] = self.library.choose(name.encode(), self.fixtures)
         run = self.library.run
         if self.guarded:
-            run = timeit.Timer(f"call({_ARGUMENTS.get(name, _LAUNCH)})", globals=self.scope).timeit
+            run = timeit.Timer(f"call({_ARGUMENTS.get(row, _PREPARED)})", globals=self.scope).timeit
         run(warm_up(calls))
         self.sync()
         taken: float = run(calls)
