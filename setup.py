@@ -83,7 +83,7 @@ if __name__ == "__main__":
         packages=[*find_packages(include=["corecuda", "corecuda.*"]), *suite],
         package_dir={"corecuda": "corecuda", "corecuda.conformance": "conformance"},
         package_data={"": ["py.typed", "*.cu", "*.ptx", "*.ll", "*.c", "*.pyi"]},
-        exclude_package_data={"": ["*.pxd", "*.pyx"]},
+        exclude_package_data={"": ["*.h", "*.pxd", "*.pxi", "*.pyx"]},
         ext_modules=[] if MODE == "0" else extensions(),
         cmdclass={"build_ext": BuildAllOrNothing},
     )

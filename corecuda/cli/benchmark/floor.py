@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import tempfile
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 from corecuda.backends.libcuda.loader import DRIVER_LIBRARY
@@ -80,12 +81,12 @@ class Floor(Contender):
         self.fixtures[0] = self.scope["stream"]._handle
         name = self.statements[SAME_CALL.get(row, row)]
         self.scope["call"] = self.library.choose(name.encode(), self.fixtures)
-        run = self.library.run
+        run: Callable[[int], float] = self.library.run
         if self.guarded:
             run = timeit.Timer(f"call({_ARGUMENTS.get(row, _PREPARED)})", globals=self.scope).timeit
         run(warm_up(calls))
         self.sync()
-        taken: float = run(calls)
+        taken = run(calls)
         self.sync()
         if self.library.has_failed():
             raise OSError(f"a driver call of the C program failed in the row {row!r}")
