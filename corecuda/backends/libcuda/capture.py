@@ -38,6 +38,9 @@ _TRAMPOLINE = ctypes.CFUNCTYPE(None, ctypes.c_uint64)(_run_callback)
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_TRAMPOLINE))
 
 
+_as_pointer = ctypes.c_void_p.from_param
+
+
 def _libc(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *parameters)((name, ctypes.CDLL(None)))
 
@@ -56,6 +59,8 @@ class _Semaphores:
 
 
 class CaptureCalls(LibcudaPart):
+    _ask_capturing: Callable[..., int] | None = None
+
     def stream_callback(self, stream: int, callback: Callable[[], None]) -> None:
         key = next(_keys)
         _callbacks[key] = callback
@@ -66,12 +71,15 @@ class CaptureCalls(LibcudaPart):
             raise
 
     def stream_is_capturing(self, stream: int) -> bool:
-        try:
-            return bool(self.cu.cuStreamIsCapturing(stream))
-        except CUDAError as error:
-            if error.code == STREAM_CAPTURE_IMPLICIT:
-                return True
-            raise
+        # It stands in for an idle sync and comes before a borrowed launch, so it takes the quick form.
+        ask = self._ask_capturing
+        if ask is None:
+            ask = self._ask_capturing = self.cu.untyped("cuStreamIsCapturing", blocks=False)
+        state = ctypes.c_int()
+        status = ask(_as_pointer(stream), ctypes.byref(state))
+        if status and status != STREAM_CAPTURE_IMPLICIT:
+            raise failure(status, "cuStreamIsCapturing")
+        return bool(status or state.value)
 
     def capture_mode(self, mode: int) -> int:
         cell = ctypes.c_int(mode)
