@@ -141,6 +141,7 @@ class Buffer(Closable):
         resource, home = self._resource, self._home
         assert resource is not None and home is not None
         direct = resource._frees_on_any_lane()
+        # `_exit_lane` would choose `home` too, but more slowly, and this is the commonest free.
         is_plain = stayed_home and home._context is self._context and not home.may_capture
         lane = home if is_plain and home._pin() else self._exit_lane(home, direct)
         while lane is None:

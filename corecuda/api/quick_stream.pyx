@@ -8,7 +8,7 @@ from corecuda.api.fast_call cimport METH_FASTCALL, METH_KEYWORDS, METH_NOARGS, P
 from corecuda.api.inline_calls cimport HOLD, OPEN, check_context, has_backlog, is_capturing, unhold
 from corecuda.api.lane cimport Lane
 from corecuda.api.stream cimport Stream
-from corecuda.backends.hot cimport HotCalls, handle_t
+from corecuda.backends.hot cimport HotCalls
 
 from corecuda.api.runtime import DEFERRED
 

@@ -53,18 +53,11 @@ _THEIRS = {
 
 
 @functools.cache
-def _torch() -> Any:
+def _array_library(name: str) -> Any:
+    """torch or CuPy, if it is installed and has a GPU."""
     with contextlib.suppress(ImportError):
-        torch = importlib.import_module("torch")
-        return torch if torch.cuda.is_available() else None
-    return None
-
-
-@functools.cache
-def _cupy() -> Any:
-    with contextlib.suppress(ImportError):
-        cupy = importlib.import_module("cupy")
-        return cupy if cupy.cuda.is_available() else None
+        library = importlib.import_module(name)
+        return library if library.cuda.is_available() else None
     return None
 
 
@@ -101,12 +94,12 @@ def core_like(name: str, core: Any, *, with_arrays: bool) -> Contender:
             core.launch(builder, scope["config"], scope["empty"])
         scope["graph"] = builder.end_building().complete()
         statements["graph"] = "graph.launch(stream)"
-    torch = _torch() if with_arrays else None
+    torch = _array_library("torch") if with_arrays else None
     if torch:
         scope["tx"], scope["ty"] = (torch.zeros(1024, device="cuda") for _ in range(2))
         scope["View"] = importlib.import_module(f"{core.__name__}.utils").StridedMemoryView
         statements |= _WITH_TORCH
-    cupy = _cupy() if with_arrays else None
+    cupy = _array_library("cupy") if with_arrays else None
     if cupy:
         scope["cx"], scope["cy"] = (cupy.zeros(1024, "float32") for _ in range(2))
         statements |= _WITH_CUPY
